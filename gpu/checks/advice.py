@@ -1,4 +1,4 @@
-"""Advice on the gallery of planted flaws, on a training step and on a large cuBLAS product."""
+"""Advice on the gallery of planted flaws, on real programs and on a large cuBLAS product."""
 
 import json
 from functools import partial
@@ -27,6 +27,7 @@ SEEN_BY_COUNTERS = (
 )
 VARIANTS = ("flawed", "fixed")
 STEPS = 30
+TOKENS = 60
 
 
 def report(case: Case, run: Run, view: str) -> str:
@@ -70,6 +71,35 @@ def training(case: Case) -> None:
     items = json.loads(report(case, run, "advice"))
     case.equal("first advice", [item["rule"] for item in items[:1]], ["launch-bound"])
     case.equal("advice on library kernels", [it["title"] for it in items if it["mangled"]], [])
+
+
+def expect_iterations(case: Case, run: Run, count: int) -> None:
+    """The loop is found with no NVTX, and is as fast as the program's own clock says."""
+    summary = json.loads(report(case, run, "summary"))
+    case.between("iterations", summary["iterations"], count - 4, count + 4)
+    own = int(run.fact("iteration_ns"))
+    case.near("time an iteration, beside the program's clock", summary["iteration_ns"], own, 0.1)
+
+
+@check("advice/classifying", exclusive=True)
+def classifying(case: Case) -> None:
+    program = python_workload("classifying", "torchvision")
+    pageable, pinned = (case.trace([*program, kind, str(STEPS)]) for kind in ("pageable", "pinned"))
+    expect_iterations(case, pageable, STEPS)
+    first = json.loads(report(case, pageable, "advice"))[0]
+    case.equal("first advice", first["rule"], "pageable-copies")
+    case.equal("advice after pinning", rules(case, pinned), [])
+    before, after = (int(run.fact("iteration_ns")) for run in (pageable, pinned))
+    saved = 100 * (1 - after / before)
+    case.near("% that it promised, beside what pinning saved", first["saving_percent"], saved, 0.25)
+    case.note(f"promised {first['saving_percent']:.0f}%, saved {saved:.0f}%")
+
+
+@check("advice/generating", exclusive=True)
+def generating(case: Case) -> None:
+    run = case.trace([*python_workload("generating", "transformers"), str(TOKENS)], timeout=90)
+    expect_iterations(case, run, TOKENS)
+    case.equal("advice", rules(case, run), ["launch-bound"])
 
 
 @check("advice/cublas", exclusive=True)
