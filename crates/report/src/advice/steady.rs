@@ -20,6 +20,10 @@ const MIN_STRETCHES: usize = 3;
 const MIN_SHARE: f64 = 0.5;
 /// Launch shapes are heeded unless they vary so much that less than this share of the loop is left.
 const SHAPES_SHARE: f64 = 0.8;
+/// Libraries swap a few kernels for others as a sequence grows, in up to this share of launches.
+const SWAPPED_SHARE: f64 = 0.1;
+/// Swaps can hide most of a loop, and so put a few other markers ahead of its own.
+const MARKERS_TRIED: usize = 6;
 /// Iterations at the start are warm-up while they take this many times the median.
 const WARM_UP_FACTOR: i64 = 2;
 /// A mean of this many times the median does not describe a usual iteration.
@@ -83,11 +87,20 @@ struct Marker {
     weight: i64,
 }
 
+impl Marker {
+    fn rank(&self) -> (Reverse<(i64, usize)>, usize) {
+        (Reverse((self.weight, self.places.len())), self.places[0])
+    }
+}
+
 /// `kernels` are in order of start.
 pub(super) fn find_loop(kernels: &[&Op]) -> Option<Loop> {
-    let by_function = best_marker(kernels, |op| op.function.map_or(-1, i64::from));
+    let by_function = markers(kernels, |op| op.function.map_or(-1, i64::from))
+        .take(MARKERS_TRIED)
+        .map(|exact| allow_swaps(kernels, &exact).unwrap_or(exact))
+        .min_by_key(Marker::rank);
     let needed = by_function.as_ref().map_or(0.0, |marker| marker.weight as f64 * SHAPES_SHARE);
-    let by_shape = best_marker(kernels, |op| op.what).filter(|it| it.weight as f64 >= needed);
+    let by_shape = markers(kernels, |op| op.what).next().filter(|it| it.weight as f64 >= needed);
     let Marker { places, length, weight } = by_shape.or(by_function)?;
     let whole: i64 = kernels.iter().map(|op| op.end - op.start).sum();
     if (weight as f64) < whole as f64 * MIN_SHARE {
@@ -106,7 +119,8 @@ pub(super) fn find_loop(kernels: &[&Op]) -> Option<Loop> {
     Some(Loop { starts, end: tail.map(|op| op.end).max()?, launches: length })
 }
 
-fn best_marker(kernels: &[&Op], symbol: fn(&Op) -> i64) -> Option<Marker> {
+/// The best marker for each length of stretch, best first.
+fn markers(kernels: &[&Op], symbol: fn(&Op) -> i64) -> impl Iterator<Item = Marker> {
     let mut symbols: HashMap<i64, (Vec<usize>, i64)> = HashMap::default();
     for (place, op) in kernels.iter().enumerate() {
         let (places, time) = symbols.entry(symbol(op)).or_default();
@@ -136,6 +150,54 @@ fn best_marker(kernels: &[&Op], symbol: fn(&Op) -> i64) -> Option<Marker> {
         let length = places[last + 1] - places[last];
         Some(Marker { places: places[first..last + 2].to_vec(), length, weight })
     };
-    let markers = symbols.into_values().filter_map(|(places, _)| marker(places));
-    markers.max_by_key(|marker| (marker.weight, marker.places.len(), Reverse(marker.places[0])))
+    let mut all: Vec<_> = symbols.into_values().filter_map(|(places, _)| marker(places)).collect();
+    all.sort_unstable_by_key(Marker::rank);
+    let mut lengths = HashSet::default();
+    all.into_iter().filter(move |marker| lengths.insert(marker.length))
+}
+
+/// The shortest iteration of the same loop, if stretches count as alike despite a few swapped kernels.
+///
+/// A decoder picks kernels by the alignment of its length, and so repeats exactly only every few tokens.
+fn allow_swaps(kernels: &[&Op], exact: &Marker) -> Option<Marker> {
+    let usual = &kernels[exact.places[0]..][..exact.length];
+    let mut offsets: HashMap<Option<u32>, Vec<usize>> = HashMap::default();
+    for (offset, op) in usual.iter().enumerate() {
+        offsets.entry(op.function).or_default().push(offset);
+    }
+    let evenly_spaced = offsets.values().filter_map(|offsets| {
+        let length = usual.len() / offsets.len();
+        let is_even = offsets.windows(2).all(|pair| pair[1] - pair[0] == length);
+        (is_even && length * offsets.len() == usual.len()).then_some((length, offsets[0]))
+    });
+    let mut candidates: Vec<_> = evenly_spaced.collect();
+    candidates.sort_unstable();
+    candidates.dedup_by_key(|&mut (length, _)| length);
+    let (length, offset) = candidates.into_iter().find(|&(length, _)| {
+        usual.chunks(length).all(|part| nearly_alike(part, &usual[..length]))
+    })?;
+
+    let is_marker = |&place: &usize| kernels[place].function == usual[offset].function;
+    let places: Vec<_> = (0..kernels.len()).filter(is_marker).collect();
+    let stretch = |index: usize| &kernels[places[index]..places[index + 1]];
+    let like: Vec<_> = (0..places.len() - 1)
+        .filter(|&index| nearly_alike(stretch(index), &usual[..length]))
+        .collect();
+    let time: i64 = like.iter().flat_map(|&index| stretch(index)).map(|op| op.end - op.start).sum();
+    let places = places[*like.first()?..like.last()? + 2].to_vec();
+    let weight = exact.weight.max(time + time / like.len() as i64);
+    Some(Marker { places, length, weight })
+}
+
+fn nearly_alike(one: &[&Op], other: &[&Op]) -> bool {
+    if one.len() != other.len() {
+        return false;
+    }
+    let mut surplus: HashMap<Option<u32>, i64> = HashMap::default();
+    for (one, other) in one.iter().zip(other).filter(|(a, b)| a.function != b.function) {
+        *surplus.entry(one.function).or_default() += 1;
+        *surplus.entry(other.function).or_default() -= 1;
+    }
+    let swapped: i64 = surplus.into_values().filter(|&count| count > 0).sum();
+    swapped as f64 <= one.len() as f64 * SWAPPED_SHARE
 }

@@ -110,6 +110,27 @@ fn shapes_that_vary_still_make_a_loop() {
 }
 
 #[test]
+fn a_token_is_an_iteration_though_a_few_kernels_go_by_its_number() {
+    let mut program = Program::default();
+    for token in 0..40 {
+        program.launch(["copy_by_4", "copy_by_1", "copy_by_2", "copy_by_1"][token % 4], 10 * US);
+        program.launch(if token < 17 { "attend_short" } else { "attend_long" }, 10 * US);
+        program.repeat(18, |it| _ = it.launch("add", 10 * US)).launch("sample", 50 * US);
+    }
+    let steady = program.advice().steady.unwrap();
+    assert_eq!((steady.launches, steady.iteration_ns), (21, 2.5e5));
+    assert!((39..=40).contains(&steady.iterations), "{steady:?}");
+}
+
+#[test]
+fn a_long_run_of_one_kernel_is_not_cut_into_iterations() {
+    let program = Program::repeating(10, |program| {
+        program.launch("reset", 500 * US).repeat(142, |it| _ = it.launch("relax", 10 * US));
+    });
+    assert_eq!(program.advice().steady.map(|it| (it.iterations, it.launches)), Some((10, 143)));
+}
+
+#[test]
 fn a_large_library_product_gets_no_advice_however_it_is_set_up() {
     for (name, times) in [("ampere_sgemm_128x64_nn", 1), ("nvjet_tst_256x128", 20)] {
         let mut program = Program::default();
