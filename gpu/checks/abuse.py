@@ -11,15 +11,6 @@ ILLEGAL_ADDRESS = "700"
 COUNTED = (*metrics(WARPS), "--replay", "rotate")
 
 
-def finish_with_any_finding(case: Case, run: Run, status: int) -> set[str]:
-    """Shows the causes and gives them. Only a failure of warplens's own code is not allowed."""
-    run.wait()
-    causes = run.profile.causes()
-    case.notes += sorted(causes)
-    case.finish(run, status=status, tolerated=causes - {"agent-failed"})
-    return causes
-
-
 def counted_grids(case: Case, run: Run, name: str) -> set[int]:
     """Expects every count of warps to be true, and gives the grids of that kernel that have one."""
     every = launches(run.profile)
@@ -35,20 +26,26 @@ def faulting_kernel(options: tuple[str, ...], case: Case) -> None:
     case.equal("exit status with no profiler", plain.wait(), 5)
     case.equal("errors with no profiler", plain.facts("error"), [ILLEGAL_ADDRESS] * 2)
     run = case.start_trace(program, *options)
-    causes = finish_with_any_finding(case, run, status=5)
+    case.finish(run, status=5, findings=["kernel-faulted"])
     case.equal("errors", run.facts("error"), plain.facts("error"))
-    kernels = run.profile.kernel_counts()
-    case.note(f"kept {kernels}")
-    case.equal("the fault is named", "kernel-faulted" in causes, True)
-    case.equal("earlier kernels", kernels.get("work", 0), 100)
-    if options:
-        case.equal(
-            "grids of the earlier kernel with counters", counted_grids(case, run, "work"), {1}
-        )
+    kept = run.profile.kernel_counts().get("work", 0)
+    case.note(f"kept {kept} of the 200 that finished")
+    case.between("kernels from before the last flush", kept, 100, 200)
+    seen = "".join(run.profile.column("SELECT evidence FROM findings"))
+    case.contains("the count of the rest", seen, f"{201 - kept} record")
+    if options == COUNTED:
+        case.equal("grids with counters", counted_grids(case, run, "work"), {1})
 
 
-check("abuse/faulting-kernel", exclusive=True)(partial(faulting_kernel, ()))
-check("abuse/faulting-kernel-counted", exclusive=True)(partial(faulting_kernel, COUNTED))
+BESIDE_A_FAULT: dict[str, tuple[str, ...]] = {
+    "": (),
+    "-counted": COUNTED,
+    "-sampled": ("--sample",),
+    "-hotspots": ("--hotspots",),
+    "-arguments": ("--args",),
+}
+for suffix, options in BESIDE_A_FAULT.items():
+    check(f"abuse/faulting-kernel{suffix}", exclusive=True)(partial(faulting_kernel, options))
 
 
 def expect_every_context(case: Case, run: Run) -> None:

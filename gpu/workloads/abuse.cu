@@ -21,6 +21,9 @@ void batch() {
 
 void fault() {
   batch();
+  // A profiler flushes meanwhile, and still holds the second batch at the fault.
+  sleep_ms(1200);
+  batch();
   faulty<<<1, 32>>>(nullptr);
   fact("error", cudaDeviceSynchronize());
   work<<<1, 32>>>();

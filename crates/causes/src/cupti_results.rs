@@ -138,7 +138,7 @@ results! {
     47 CUPTI_ERROR_HES_TRACE_NOT_SUPPORTED_ON_MPS => GPU_NOT_SUPPORTED,
         "Hardware event tracing does not work under MPS.";
     999 CUPTI_ERROR_UNKNOWN => CUPTI_DRIVER_MISMATCH,
-        "An internal error, most often from a CUPTI that does not fit the driver.";
+        "An internal error, most often from a CUPTI that does not fit the driver, or after a kernel has faulted.";
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::{ptr, slice};
 
 use warplens_platform::host::monotonic_ns;
 
-use crate::records::{self, DRIVER, RUNTIME, Record};
+use crate::records::{self, DRIVER, KERNEL, RUNTIME, Record, SERIAL_KERNEL};
 use crate::{Text, callbacks};
 
 type Request = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
@@ -59,6 +59,14 @@ impl Activity {
         let buffer = self.buffers.last_mut().unwrap();
         buffer.used += size;
         buffer.records.push(record);
+    }
+
+    /// After a fault, CUPTI has no times for kernels that it still holds, though they finished.
+    pub fn lose_times(&mut self) {
+        let held = self.buffers.iter_mut().flat_map(|buffer| &mut buffer.records);
+        for record in held.filter(|it| matches!(it.word(0), KERNEL | SERIAL_KERNEL)) {
+            record.ready_at = u64::MAX;
+        }
     }
 
     fn deliver(&mut self, forced: bool) {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
+use crate::activity::activity;
 use crate::callbacks::{self, CONTEXT_CREATED, CONTEXT_ENDING, driver_call};
 use crate::pc_sampling;
 use crate::profiler::{range, sampling};
@@ -19,7 +20,10 @@ pub fn status() -> u32 {
 /// Whether the kernel that is starting faults, and so never ends.
 pub fn strikes() -> bool {
     let strikes = NEXT_KERNEL_FAULTS.swap(false, Ordering::Relaxed);
-    strikes.then(|| STATUS.store(ILLEGAL_ADDRESS, Ordering::Relaxed));
+    if strikes {
+        STATUS.store(ILLEGAL_ADDRESS, Ordering::Relaxed);
+        activity().lose_times();
+    }
     strikes
 }
 

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use warplens_causes::{Finding, KERNEL_FILTER_NO_MATCH};
+use warplens_causes::{Finding, KERNEL_FILTER_NO_MATCH, RECORDS_DROPPED};
 use warplens_spool::{Plan, Turn};
 
 use crate::findings::Findings;
 use crate::ranks::Ranks;
-use crate::request;
 use crate::sink::Sink;
 use crate::stream::{Destination, Stream};
-use crate::{BuildError, Pulse};
+use crate::{BuildError, Pulse, faults, request};
 
 /// How much of the spools one call of [`Builder::take_in`] reads, give or take a frame.
 const SLICE_BYTES: u64 = 1 << 20;
@@ -53,7 +52,7 @@ pub struct Seen {
     pub cuda_started: bool,
     /// Whether recording was ever on in any of them.
     pub recording_was_on: bool,
-    /// Kernels, copies and memsets.
+    /// Kernels, copies and memsets, with those that have no times.
     pub gpu_work: u64,
     /// Whether there is a finding of severity error.
     pub has_error: bool,
@@ -238,9 +237,11 @@ impl Builder {
         let _ = self.look();
         while !self.read_slice() {}
         let mut destination = self.destination;
-        for finding in destination.sink.resolve() {
-            destination.findings.add(finding, None);
-        }
+        // A fault takes the records of the launches that results belong to.
+        let faulted = self.streams.iter().any(Stream::has_faulted);
+        let (orphans, resolved): (Vec<_>, _) = (destination.sink.resolve().into_iter())
+            .partition(|finding| faulted && finding.cause == RECORDS_DROPPED.name);
+        resolved.into_iter().for_each(|finding| destination.findings.add(finding, None));
         let halts = [destination.sink.finding(), destination.ranks.limit_finding()];
         let kept_all = halts.iter().all(Option::is_none);
         halts.into_iter().flatten().for_each(|finding| destination.findings.add(finding, None));
@@ -254,6 +255,9 @@ impl Builder {
         }
         let complete: Vec<_> =
             self.streams.iter().filter_map(|stream| stream.close(&mut destination)).collect();
+        for Finding { evidence, .. } in orphans {
+            destination.findings.add(faults::explaining(evidence), None);
+        }
 
         let Destination { plan, sink, findings, .. } = destination;
         sink.close(|db| {

@@ -1,6 +1,14 @@
-//! The errors by which CUDA says that a kernel has faulted.
+//! The errors by which CUDA says that a kernel has faulted, and what else follows from a fault.
 
-use warplens_causes::{Finding, KERNEL_FAULTED};
+use warplens_causes::{CUPTI_DRIVER_MISMATCH, CUPTI_FAILED, Cause, Finding, KERNEL_FAULTED};
+
+/// CUPTI fails in a context that has faulted, with codes that would otherwise mean these.
+pub(crate) const SYMPTOMS: [&Cause; 2] = [&CUPTI_DRIVER_MISMATCH, &CUPTI_FAILED];
+
+/// The finding for a fault that explains what was seen.
+pub(crate) fn explaining(seen: Vec<String>) -> Finding {
+    Finding { evidence: seen, ..KERNEL_FAULTED.finding() }
+}
 
 /// The finding for a call that returned this. The driver and the runtime share these numbers.
 pub(crate) fn finding(result: u32) -> Option<Finding> {

@@ -69,6 +69,26 @@ impl Findings {
         }
     }
 
+    /// Takes back what one process saw of a cause, for a finding that explains it better.
+    pub fn withdraw(&mut self, cause: &Cause, process: &str) -> Vec<String> {
+        let mut seen = Vec::new();
+        self.merged.retain_mut(|merged| {
+            if merged.finding.cause != cause.name {
+                return true;
+            }
+            merged.lines.retain_mut(|line| {
+                let Some(place) = line.processes.iter().position(|it| it == process) else {
+                    return true;
+                };
+                line.processes.remove(place);
+                seen.push(line.text.clone());
+                !line.processes.is_empty()
+            });
+            seen.is_empty() || !merged.lines.is_empty()
+        });
+        seen
+    }
+
     pub fn any_error(&self) -> bool {
         self.merged.iter().any(|merged| merged.finding.severity == Severity::Error)
     }

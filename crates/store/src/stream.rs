@@ -114,6 +114,10 @@ impl Stream {
             && self.ended.is_some_and(|when| when.elapsed() > TIME_TO_RESUME)
     }
 
+    pub fn has_faulted(&self) -> bool {
+        self.fault.is_some()
+    }
+
     pub fn measure(&mut self) {
         match self.reader.path().metadata() {
             Ok(metadata) => self.length = metadata.len(),
@@ -175,6 +179,9 @@ impl Stream {
                 return self.oversized_records += 1;
             }
             Record::Lost { reason, count } => {
+                if matches!(reason, Loss::Untimed | Loss::Unfinished) {
+                    to.seen.gpu_work = to.seen.gpu_work.saturating_add(count);
+                }
                 let total = self.lost.entry(reason).or_default();
                 return *total = total.saturating_add(count);
             }
@@ -184,7 +191,9 @@ impl Stream {
             Record::ApiCall(ref call) if self.fault.is_none() => {
                 self.fault = faults::finding(call.result)
             }
-            Record::Kernel(_) | Record::Transfer(_) => to.seen.gpu_work += 1,
+            Record::Kernel(_) | Record::Transfer(_) => {
+                to.seen.gpu_work = to.seen.gpu_work.saturating_add(1)
+            }
             Record::Counters(_)
             | Record::Hotspots(_)
             | Record::Detail(Detail::Launch { .. } | Detail::GraphLaunch { .. }) => {
@@ -220,8 +229,13 @@ impl Stream {
 
     /// Reports what is missing from this stream. Returns its process's id if the stream is whole.
     pub fn close(&self, to: &mut Destination) -> Option<i64> {
+        if let Some(mut fault) = self.fault.clone() {
+            for symptom in faults::SYMPTOMS {
+                fault.evidence.extend(to.findings.withdraw(symptom, &self.label));
+            }
+            to.findings.add(fault, Some(&self.label));
+        }
         let mut add = |finding| to.findings.add(finding, Some(&self.label));
-        self.fault.iter().cloned().for_each(&mut add);
         for (&reason, &count) in self.lost.iter().filter(|&(_, &count)| count > 0) {
             add(loss_finding(reason, count, self.fault.is_some()));
         }

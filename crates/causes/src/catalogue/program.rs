@@ -4,7 +4,7 @@ catalogue! { "The program and what was selected":
         ["Run it without the profiler and fix that failure first; `compute-sanitizer PROGRAM` finds bad memory accesses."],
         check: "`PROGRAM; echo $?` fails without the profiler too.";
     KERNEL_FAULTED = "kernel-faulted", Warning,
-        "A kernel faulted, so CUDA ran nothing more in its context, and the work under way has no times.",
+        "A kernel faulted, so CUDA ran nothing more in its context, and CUPTI lost the times of its latest work.",
         [
             "See whether the program fails without warplens too; `compute-sanitizer PROGRAM` then names the kernel and the line.",
             "If it fails only under warplens, please report that as a bug.",
