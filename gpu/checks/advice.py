@@ -81,25 +81,40 @@ def expect_iterations(case: Case, run: Run, count: int) -> None:
     case.near("time an iteration, beside the program's clock", summary["iteration_ns"], own, 0.1)
 
 
+def expect_first_advice(case: Case, flawed: Run, fixed: Run, rule: str) -> None:
+    """It is that rule, and promises what the fix really saved."""
+    first = json.loads(report(case, flawed, "advice"))[0]
+    case.equal("first advice", first["rule"], rule)
+    before, after = (int(run.fact("iteration_ns")) for run in (flawed, fixed))
+    saved = 100 * (1 - after / before)
+    case.near("% that it promised, beside what the fix saved", first["saving_percent"], saved, 0.25)
+    case.note(f"promised {first['saving_percent']:.0f}%, saved {saved:.0f}%")
+
+
 @check("advice/classifying", exclusive=True)
 def classifying(case: Case) -> None:
     program = python_workload("classifying", "torchvision")
     pageable, pinned = (case.trace([*program, kind, str(STEPS)]) for kind in ("pageable", "pinned"))
     expect_iterations(case, pageable, STEPS)
-    first = json.loads(report(case, pageable, "advice"))[0]
-    case.equal("first advice", first["rule"], "pageable-copies")
+    expect_first_advice(case, pageable, pinned, "pageable-copies")
     case.equal("advice after pinning", rules(case, pinned), [])
-    before, after = (int(run.fact("iteration_ns")) for run in (pageable, pinned))
-    saved = 100 * (1 - after / before)
-    case.near("% that it promised, beside what pinning saved", first["saving_percent"], saved, 0.25)
-    case.note(f"promised {first['saving_percent']:.0f}%, saved {saved:.0f}%")
 
 
 @check("advice/generating", exclusive=True)
 def generating(case: Case) -> None:
-    run = case.trace([*python_workload("generating", "transformers"), str(TOKENS)], timeout=90)
-    expect_iterations(case, run, TOKENS)
-    case.equal("advice", rules(case, run), ["launch-bound"])
+    program = python_workload("generating", "transformers")
+    cudnn, flash = (
+        case.trace([*program, attention, str(TOKENS)], timeout=90)
+        for attention in ("cudnn", "flash")
+    )
+    expect_iterations(case, flash, TOKENS)
+    case.equal("advice without cuDNN", rules(case, flash), ["launch-bound"])
+    if int(cudnn.fact("iteration_ns")) < 2 * int(flash.fact("iteration_ns")):
+        case.note("this PyTorch does not have cuDNN plan for each token")
+        return
+    expect_iterations(case, cudnn, TOKENS)
+    expect_first_advice(case, cudnn, flash, "host-gaps")
+    case.contains("the kernel that follows the gaps", report(case, cudnn, "advice"), "before cudnn")
 
 
 @check("advice/cublas", exclusive=True)

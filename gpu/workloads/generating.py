@@ -1,4 +1,7 @@
-"""generating.py TOKENS: `generate` of Transformers, with a GPT-2 of random weights."""
+"""generating.py cudnn|flash TOKENS: `generate` of Transformers, with a GPT-2 of random weights.
+
+cuDNN's attention builds a plan on the host for each new length, and so for each token.
+"""
 
 import sys
 import time
@@ -9,7 +12,8 @@ from transformers import GPT2Config, GPT2LMHeadModel
 WARM_UP = 4
 
 
-def main(tokens: int) -> None:
+def main(attention: str, tokens: int) -> None:
+    torch.backends.cuda.enable_cudnn_sdp(attention == "cudnn")
     with torch.device("cuda"):
         model = GPT2LMHeadModel(GPT2Config()).eval().bfloat16()
     prompt = torch.arange(1, 17, device="cuda")[None]
@@ -31,4 +35,4 @@ def main(tokens: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(sys.argv[1], int(sys.argv[2]))
