@@ -5,6 +5,7 @@ slices in turn. Each round has a new order, and ratios pair the slices of one ro
 """
 
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -33,6 +34,8 @@ from harness.profile import Profile
 # Long enough for a buffer that filled at the end of a slice to be handed over. Later flushes run
 # on other cores, and the shuffle spreads them over all workers alike.
 PAUSE_S = 0.015
+# Fresh workers take the step over after this, so that no one process's luck decides a close row.
+SECONDS_A_TEAM = 45
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,11 @@ class Comparison:
                 with self._guard(profiler):
                     action(self.workers[profiler])
 
-    def measure(self) -> None:
-        for profiler in self._section.in_turn(self._profilers, most=self._workload.most_rounds):
+    def measure(self, share_of_time: float = 1) -> None:
+        most = self._workload.most_rounds
+        for profiler in self._section.in_turn(
+            self._profilers, most=most, share_of_time=share_of_time
+        ):
             self.each(self._slice, profiler)
         self._finish()
 
@@ -132,7 +138,7 @@ class Comparison:
 
         def check_calls(worker: Worker) -> None:
             calls, kernels = worker.recorded("api_calls"), worker.recorded("kernels")
-            self._section.add(f"{worker.profiler}, API records a kernel", calls / max(kernels, 1))
+            self._section.add(f"{worker.profiler}, API records a kernel", round(calls / max(kernels, 1), 2))
             launches = worker.units if in_graphs else kernels
             case.between(f"API records of {worker.profiler}", calls, launches, float("inf"))
 
@@ -175,9 +181,17 @@ def storm_from_eight_threads(section: Section) -> None:
 
 def step(section: Section) -> None:
     require_modules("torch")
-    comparison = Comparison(section, STEP, "step", PAUSED)
-    comparison.measure()
+    teams = math.ceil(section.seconds / SECONDS_A_TEAM)
+    for _ in range(teams):
+        comparison = Comparison(section, STEP, "step", PAUSED)
+        comparison.measure(share_of_time=1 / teams)
+        _verify_step(section, comparison)
+        if section.case.problems:
+            break
     comparison.report(MODEL_TARGETS, MODEL_ADDED_TARGETS)
+
+
+def _verify_step(section: Section, comparison: Comparison) -> None:
     # The count depends on PyTorch's version, so the profilers must agree with one another.
     witness = comparison.workers.get(BARE) or comparison.workers.get(TORCH)
     if not witness:
