@@ -138,7 +138,8 @@ class Comparison:
 
         def check_calls(worker: Worker) -> None:
             calls, kernels = worker.recorded("api_calls"), worker.recorded("kernels")
-            self._section.add(f"{worker.profiler}, API records a kernel", round(calls / max(kernels, 1), 2))
+            each = round(calls / max(kernels, 1), 2)
+            self._section.add(f"{worker.profiler}, API records a kernel", each)
             launches = worker.units if in_graphs else kernels
             case.between(f"API records of {worker.profiler}", calls, launches, float("inf"))
 

@@ -13,7 +13,6 @@ def main(memory: str, batches: int) -> None:
     model = resnet50().eval().to("cuda", torch.bfloat16, memory_format=torch.channels_last)
     images = torch.rand(256, 3, 224, 224, pin_memory=memory == "pinned")
 
-    @torch.inference_mode()
     def classify(count: int) -> None:
         for _ in range(count):
             batch = images.to("cuda", non_blocking=True)
@@ -27,4 +26,5 @@ def main(memory: str, batches: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    with torch.inference_mode():
+        main(sys.argv[1], int(sys.argv[2]))
