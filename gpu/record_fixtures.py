@@ -20,7 +20,9 @@ from harness.machine import find_cupti, find_gpu, find_warplens
 FOLDERS = re.compile(r"(?<![\w.])/(?:[^\s/]+/)+")
 KEPT_CHECKS = (
     "advice.gallery-*",
+    "advice.classifying",
     "advice.cublas",
+    "advice.generating",
     "diff.slowdown",
     "hotspots.*",
     "sampling.beside-*",

@@ -1,6 +1,6 @@
 //! Profiles from a real GPU. The two of training are separate runs of the same 25 steps: one read
 //! counters on its first five, and the other paused between slices. The archive holds
-//! what `gpu/check.py` recorded on an H100.
+//! what `gpu/check.py` recorded on an H100, and for GPT-2 on an H200.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -108,6 +108,25 @@ fn each_flaw_of_the_gallery_is_its_first_advice_and_its_twin_does_not_get_it() {
             Vec::from_iter(rules.into_iter().map(Rule::name))
         });
         assert!(flawed[0] == flaw && !fixed.contains(&flaw), "{flaw}: {flawed:?}, {fixed:?}");
+    }
+}
+
+#[test]
+fn real_programs_get_the_advice_whose_fix_saved_what_it_promised() {
+    let programs = [
+        ("classifying", 29, Rule::PageableCopies, &[][..]),
+        ("generating", 63, Rule::HostGaps, &[Rule::LaunchBound]),
+    ];
+    for (program, iterations, first, after_the_fix) in programs {
+        let [(flawed, rules), (fixed, rest)] =
+            [1, 2].map(|run| advice(&checked(&format!("advice.{program}.{run}"))));
+        assert_eq!((rules[0], &*rest), (first, after_the_fix));
+        let [before, after] = [&flawed, &fixed].map(|advice| advice.steady.unwrap());
+        assert_eq!(before.iterations, iterations, "{program}");
+        let saved = 1.0 - after.iteration_ns / before.iteration_ns;
+        let promised =
+            flawed.items[0].saving_ns.unwrap() as f64 / (before.end_ns - before.start_ns) as f64;
+        assert!((promised / saved - 1.0).abs() < 0.15, "{program}: {promised} for {saved}");
     }
 }
 
