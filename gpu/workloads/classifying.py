@@ -14,9 +14,10 @@ def main(memory: str, batches: int) -> None:
     images = torch.rand(256, 3, 224, 224, pin_memory=memory == "pinned")
 
     def classify(count: int) -> None:
-        for _ in range(count):
-            batch = images.to("cuda", non_blocking=True)
-            model(batch.to(torch.bfloat16, memory_format=torch.channels_last)).argmax(1)
+        with torch.inference_mode():
+            for _ in range(count):
+                batch = images.to("cuda", non_blocking=True)
+                model(batch.to(torch.bfloat16, memory_format=torch.channels_last)).argmax(1)
         torch.cuda.synchronize()
 
     classify(WARM_UP)
@@ -26,5 +27,4 @@ def main(memory: str, batches: int) -> None:
 
 
 if __name__ == "__main__":
-    with torch.inference_mode():
-        main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]))
