@@ -76,7 +76,8 @@ onPage("real ranges are listed", "training.html", async (page) => {
 
 onPage("real counters find the H100's DRAM roof", "advice.gallery-spills.1.html", async (page) => {
   const text = await page.textContent("#roofs svg");
-  assert.match(text, /DRAM 3.35 TB\/smix: 2.41 TFLOP\/s at 1.15 FLOP\/B/);
+  // Its counters give 2,337 MFLOP in 959 µs, with 2,059 MB of DRAM traffic.
+  assert.match(text, /DRAM 3.35 TB\/smix: 2.44 TFLOP\/s at 1.13 FLOP\/B/);
   assert.equal(await page.locator("#roofs circle").count(), 1);
 });
 
