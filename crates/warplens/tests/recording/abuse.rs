@@ -166,18 +166,24 @@ fn contexts_that_come_and_go_lose_nothing() {
 const FAULT: &str = "
         cuda.standin_fault_in_next_kernel(); launch('faulty'); launch('refused')
         print(cuda.cuCtxSynchronize()); sys.exit(3)";
+const BESIDE_A_FAULT: [&[&str]; 6] = [
+    &[],
+    &["--args"],
+    &["--sample"],
+    &["--hotspots"],
+    &["--set", "basic"],
+    &["--metrics", "sm__warps_launched.sum", "--replay", "rotate"],
+];
 
 #[test]
 fn a_kernel_that_faults_is_the_one_finding_though_it_takes_earlier_records_with_it() {
     let body = format!("\n        work('sound', 5){FAULT}");
-    let counted = ["--metrics", "sm__warps_launched.sum", "--replay", "rotate"];
-    let modes =
-        [&[][..], &["--args"], &["--sample"], &["--hotspots"], &["--set", "basic"], &counted];
-    for options in modes {
+    for options in BESIDE_A_FAULT {
         let ended = Bench::new().run(options, &body);
         assert_eq!((ended.status, &*ended.stdout), (3, "700\n"));
         let causes = ended.rows("SELECT cause FROM findings WHERE severity != 'note'");
         assert_eq!(causes, "kernel-faulted", "{options:?}: {}", ended.stderr);
+        assert!(!ended.causes().contains("work-unfinished"), "{}", ended.stderr);
         // A flush may have saved some of the five.
         let lost = ended.rows("SELECT 6 - count(*) FROM kernels");
         ended.says("error 700, an illegal memory access").says(&format!("{lost} record"));
@@ -187,8 +193,12 @@ fn a_kernel_that_faults_is_the_one_finding_though_it_takes_earlier_records_with_
 #[test]
 fn kernels_that_were_flushed_outlast_a_fault() {
     let body = format!("\n        work('sound', 5); cuda.cuptiActivityFlushAll(0){FAULT}");
-    let ended = Bench::new().run(&[], &body);
-    assert_eq!(ended.says("1 record was left without times").kernels(), "sound 5");
+    for options in BESIDE_A_FAULT {
+        let ended = Bench::new().run(options, &body);
+        assert_eq!((ended.status, &*ended.stdout, ended.kernels()), (3, "700\n", "sound 5".into()));
+        ended.says("error 700, an illegal memory access").says("1 record was left without times");
+        assert!(!ended.causes().contains("work-unfinished"), "{}", ended.stderr);
+    }
 }
 
 #[test]
