@@ -24,8 +24,7 @@ class Section:
     timings: dict[str, list[float]] = field(default_factory=dict)
 
     def add(self, name: str, value: float, at_most: float | None = None) -> None:
-        if (figure := Figure(name, value, at_most=at_most)) not in self.figures:
-            self.figures.append(figure)
+        self.figures.append(Figure(name, value, at_most=at_most))
 
     def in_turn(
         self,

@@ -138,8 +138,6 @@ class Comparison:
 
         def check_calls(worker: Worker) -> None:
             calls, kernels = worker.recorded("api_calls"), worker.recorded("kernels")
-            each = round(calls / max(kernels, 1), 2)
-            self._section.add(f"{worker.profiler}, API records a kernel", each)
             launches = worker.units if in_graphs else kernels
             case.between(f"API records of {worker.profiler}", calls, launches, float("inf"))
 
@@ -167,6 +165,11 @@ class Comparison:
                 name, target = f"added time, {one} / {other}", added_targets.get((one, other))
                 ours, theirs = (added(times[each], times[NONE]) for each in (one, other))
                 section.figures.append(paired_ratio(name, ours, theirs, target))
+        self.each(self._report_calls, BARE, WARPLENS)
+
+    def _report_calls(self, worker: Worker) -> None:
+        calls, kernels = worker.recorded("api_calls"), worker.recorded("kernels")
+        self._section.add(f"{worker.profiler}, API records a kernel", calls / max(kernels, 1))
 
 
 def storm(section: Section, variant: str = "") -> None:
@@ -186,21 +189,24 @@ def step(section: Section) -> None:
     for _ in range(teams):
         comparison = Comparison(section, STEP, "step", PAUSED)
         comparison.measure(share_of_time=1 / teams)
-        _verify_step(section, comparison)
+        kernels_a_step = _verify_step(section, comparison)
         if section.case.problems:
             break
     comparison.report(MODEL_TARGETS, MODEL_ADDED_TARGETS)
+    section.add("kernels a step", round(kernels_a_step))
 
 
-def _verify_step(section: Section, comparison: Comparison) -> None:
+def _verify_step(section: Section, comparison: Comparison) -> float:
+    """Gives the kernels of a step."""
     # The count depends on PyTorch's version, so the profilers must agree with one another.
     witness = comparison.workers.get(BARE) or comparison.workers.get(TORCH)
     if not witness:
         raise Failed("no other profiler ran, so the kernel count cannot be verified")
     kernels = witness.recorded("kernels")
-    section.add("kernels a step", round(kernels / witness.units))
-    section.case.between("kernels a step", kernels / witness.units, 100, 1000)
+    each = kernels / witness.units
+    section.case.between("kernels a step", each, 100, 1000)
     comparison.verify(lambda _: kernels)
+    return each
 
 
 def decoding(section: Section) -> None:
