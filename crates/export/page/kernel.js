@@ -146,10 +146,6 @@ const argumentTable = ({ values }) =>
     values,
   );
 
-/** @type {(shape: LaunchShape) => Maybe} */
-const shared = ({ static_shared: fixed, dynamic_shared: dynamic }) =>
-  fixed === null ? dynamic : fixed + (dynamic ?? 0);
-
 /**
  * All that is known of one kernel.
  * @type {(profile: Profile, kernel: Kernel, result?: CounterResult) => import("./dom.js").Child[]}
@@ -198,7 +194,7 @@ export function kernelDetails(profile, kernel, result) {
       { title: "Block", value: (row) => sizesOf(row, "block") },
       { title: "Count", value: (row) => row.count, format: count },
       { title: "Regs", value: (row) => row.registers, format: count },
-      { title: "Shared", value: shared, format: bytes },
+      { title: "Shared", value: (row) => row.shared_bytes, format: bytes },
       { title: "Waves", value: (row) => row.waves, format: decimal },
       { title: "Max occup.", value: (row) => row.theoretical_percent, format: percent },
       { title: "Limiter", value: (row) => words(row.limiter) },

@@ -54,7 +54,7 @@ export function listing({ flaws, lines }) {
   const links = new Map();
   /** @param {ListedLine} line */
   const choose = (line) => {
-    for (const [each, link] of links) link.toggleAttribute("aria-current", each === line);
+    for (const [each, link] of links) link.ariaCurrent = each === line ? "true" : null;
     refill(side, html("h3", {}, `Machine code of ${label(line)}`), machineCode(line));
   };
   for (const line of lines)

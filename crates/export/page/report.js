@@ -49,7 +49,7 @@ export class Report {
       },
       openOwner: ({ track, index }, { module }) => {
         this.pick(drawing.kernels[this.timeline.looks[track.label[index]].kernel].profile);
-        this.step?.narrow(module ?? "(no module)");
+        this.step?.choose(module ?? "(no module)");
         goTo("step");
       },
     };

@@ -46,7 +46,7 @@ export class Step {
       { leftOut: modules.left_out, name: "modules", limit: 8 },
     );
     const label = "Search modules";
-    const input = () => this.narrow(this.search.value);
+    const input = () => this.choose(this.search.value);
     this.search = html("input", { type: "search", placeholder: label, "aria-label": label, input });
     this.narrow(recall("module") ?? "");
     const covers =
@@ -62,12 +62,17 @@ export class Step {
     );
   }
 
+  /** @param {string} text What to narrow the table to, which the address remembers. */
+  choose(text) {
+    this.narrow(text);
+    remember("step", { module: text || null });
+  }
+
   /** @param {string} text Keeps the modules whose names or types hold it. */
   narrow(text) {
     this.search.value = text;
     this.table.matches = ({ name, module_type }) =>
       `${name} ${module_type ?? ""}`.toLowerCase().includes(text.toLowerCase());
     this.table.render();
-    remember("step", { module: text || null });
   }
 }

@@ -42,17 +42,19 @@ pub(crate) fn note<'a>(evidence: impl Iterator<Item = &'a str>) -> String {
 }
 
 pub(crate) fn finding(runs: &[Run<'_>]) -> Result<Finding, JoinError> {
-    let mut differences: BTreeMap<&str, (i64, i64)> = BTreeMap::new();
+    let mut differences: BTreeMap<&str, Vec<i64>> = BTreeMap::new();
     let mut any_unnamed = false;
     for process in runs.iter().flat_map(|run| &run.processes) {
         // An imported trace has only the wall clock, and may not name its host.
-        let difference = process.monotonic_ns.map_or(0, |it| process.unix_ns.saturating_sub(it));
+        let difference = process.monotonic_ns.map(|it| process.unix_ns.saturating_sub(it));
         any_unnamed |= process.host.is_none();
-        let host = process.host.as_deref().unwrap_or_default();
-        let (low, high) = differences.entry(host).or_insert((difference, difference));
-        (*low, *high) = (difference.min(*low), difference.max(*high));
+        differences
+            .entry(process.host.as_deref().unwrap_or_default())
+            .or_default()
+            .extend(difference);
     }
-    let step = differences.values().map(|(low, high)| high.saturating_sub(*low)).max();
+    let spread = |it: &Vec<i64>| Some(it.iter().max()?.saturating_sub(*it.iter().min()?));
+    let step = differences.values().filter_map(spread).max();
     let within = time(step.unwrap_or(0).max(READING_NS));
     let mut finding = CLOCKS_ALIGNED.finding().evidence(match differences.len() {
         _ if any_unnamed => "the traces do not name their hosts; NTP usually keeps hosts within a \

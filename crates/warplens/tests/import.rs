@@ -148,6 +148,31 @@ fn notes_say_what_a_trace_does_not_tell() {
 }
 
 #[test]
+fn the_occupancy_view_has_shared_memory_that_a_trace_gives_only_as_a_sum() {
+    let traces = Traces::new();
+    assert!(traces.says("report 0.json --view occupancy -k gemm").contains("4.00 KiB"));
+}
+
+#[test]
+fn a_grid_with_one_unknown_axis_is_exported_as_unknown() {
+    let traces = Traces::new();
+    let odd = TORCH.replace("[264, 1, 1]", "[264, 4294967295, 1]");
+    assert_ne!(odd, TORCH);
+    fs::write(traces.0.path().join("odd.json"), odd).unwrap();
+    traces.says("export odd.json --to chrome -o out.json");
+}
+
+#[test]
+fn a_trace_without_a_monotonic_clock_adds_no_uncertainty_to_a_recording_of_its_host() {
+    let traces = Traces::new();
+    fs::write(traces.0.path().join("same.json"), TORCH.replace("node7", "demo")).unwrap();
+    let demo = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/demo/recording.wlens");
+    fs::copy(demo, traces.0.path().join("demo")).unwrap();
+    let text = traces.says("merge demo same.json -o both");
+    assert!(text.contains("one host, so the uncertainty is 1.0µs"), "{text}");
+}
+
+#[test]
 fn a_narrow_table_of_collectives_keeps_the_bandwidth_that_is_known() {
     let traces = Traces::new();
     let mut command = Command::new(env!("CARGO_BIN_EXE_warplens"));

@@ -81,7 +81,7 @@ type Label = { kernel: number, grid: [number, number, number] | null, block: [nu
  */
 owner: number | null, } | { name: string, };
 
-type LaunchShape = { mangled: string, count: number, grid_x: number | null, grid_y: number | null, grid_z: number | null, block_x: number | null, block_y: number | null, block_z: number | null, registers: number | null, static_shared: number | null, dynamic_shared: number | null, theoretical_percent: number | null, limiter: string | null, waves: number | null, };
+type LaunchShape = { mangled: string, count: number, grid_x: number | null, grid_y: number | null, grid_z: number | null, block_x: number | null, block_y: number | null, block_z: number | null, registers: number | null, shared_bytes: number | null, theoretical_percent: number | null, limiter: string | null, waves: number | null, };
 
 type Level = { read_bytes: number | null, written_bytes: number | null, bytes: number | null, bytes_per_second: number | null, hit_percent: number | null, };
 

@@ -54,8 +54,8 @@ rows! {
     }
     LaunchShape {
         mangled: String, count: i64, grid_x: Maybe, grid_y: Maybe, grid_z: Maybe, block_x: Maybe,
-        block_y: Maybe, block_z: Maybe, registers: Maybe, static_shared: Maybe,
-        dynamic_shared: Maybe, theoretical_percent: Maybe, limiter: Text, waves: Maybe
+        block_y: Maybe, block_z: Maybe, registers: Maybe, shared_bytes: Maybe,
+        theoretical_percent: Maybe, limiter: Text, waves: Maybe
     }
     CounterResult {
         kernel_id: Maybe, device: Maybe, short_name: String, mangled: Text, grid_x: Maybe,

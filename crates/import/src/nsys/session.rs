@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use warplens_names::mask_secrets;
+use warplens_platform::{Rank, quote_command};
 use warplens_spool::record::{Device, SmLimits};
 
 use super::database::Row;
@@ -11,14 +12,8 @@ use crate::error::Result;
 use crate::event::clip;
 use crate::trace::reserved_shared_bytes;
 
-/// The variables in which launchers give a rank and the job's size. A later pair wins.
-const RANK_VARIABLES: [[&str; 2]; 4] = [
-    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
-    ["PMI_RANK", "PMI_SIZE"],
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
-    ["RANK", "WORLD_SIZE"],
-];
 const MAX_WORDS: u32 = 1024;
+const MAX_VARIABLES: usize = 1024;
 const MAX_GPUS: usize = 256;
 const MAX_TEXT_BYTES: usize = 4 << 10;
 
@@ -70,7 +65,7 @@ impl Reader<'_> {
 
     /// Of the command's environment, only a rank is kept.
     fn capture(&mut self) -> Result<()> {
-        let (mut words, mut numbers) = (BTreeMap::new(), BTreeMap::new());
+        let (mut words, mut variables) = (BTreeMap::new(), BTreeMap::new());
         self.database.each("META_DATA_CAPTURE", "name value", |row| {
             let (name, value) =
                 (row.text("name").unwrap_or_default(), text(row, "value").unwrap_or_default());
@@ -80,22 +75,21 @@ impl Reader<'_> {
                 words.insert(argument, value);
             } else if let ("ENVIRONMENT_VARIABLE", Some((name, value))) =
                 (setting, value.split_once('='))
-                && let Some(&name) = RANK_VARIABLES.as_flattened().iter().find(|&&it| it == name)
+                && variables.len() < MAX_VARIABLES
             {
-                numbers.extend(value.trim_matches('"').parse::<u32>().map(|number| (name, number)));
+                variables.insert(name.to_owned(), value.trim_matches('"').to_owned());
             }
             Ok(())
         })?;
-        let quoted = words.values().filter_map(|word| quote(word));
-        self.trace.run.command = mask_secrets(&quoted.collect::<Vec<_>>().join(" "));
+        self.trace.run.command = mask_secrets(&quote_command(words.values()));
 
         // With several processes on GPUs, the variables were those of their launcher.
         let mut on_gpus =
             self.trace.processes.values_mut().filter(|it| !it.used_devices.is_empty());
-        let given = |[rank, size]: &[&str; 2]| Some((*numbers.get(rank)?, *numbers.get(size)?));
-        if let (Some(only), None) = (on_gpus.next(), on_gpus.next()) {
-            (only.process.rank, only.process.job_size) =
-                RANK_VARIABLES.iter().rev().find_map(given).unzip();
+        if let (Some(only), None) = (on_gpus.next(), on_gpus.next())
+            && let Some(rank) = Rank::in_environment(|name| variables.get(name).map(Into::into))
+        {
+            (only.process.rank, only.process.job_size) = (Some(rank.number), rank.of);
         }
         Ok(())
     }
@@ -155,15 +149,6 @@ impl Reader<'_> {
         }
         Ok(())
     }
-}
-
-/// A flag such as `--size=3` needs no quotes, and secrets are found by their flags.
-fn quote(word: &str) -> Option<String> {
-    let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_=./,:+@%".contains(it);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return Some(word.to_owned());
-    }
-    shlex::try_quote(word).ok().map(String::from)
 }
 
 fn device(row: &Row<'_>) -> Device {

@@ -106,3 +106,11 @@ fn nothing_that_a_database_defines_is_run() {
         ["0|0|0"]
     );
 }
+
+#[test]
+fn a_rank_that_a_job_script_exported_gives_way_to_the_launchers() {
+    let variable = "('PROCESS_0:ENVIRONMENT_VARIABLE',";
+    let flux = format!("RANK=0'), {variable} 'FLUX_TASK_RANK=5'), {variable} 'FLUX_JOB_SIZE=6");
+    let export = Imported::of(database(&NSYS.replace(r#"RANK="3""#, &flux)));
+    assert_eq!(export.rows("SELECT rank, job_size FROM processes"), ["5|6"]);
+}

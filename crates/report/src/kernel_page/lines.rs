@@ -79,7 +79,7 @@ impl Digests {
 }
 
 fn build(profile: &Profile, launch: i64) -> rusqlite::Result<Build> {
-    let sql = "SELECT registers, CAST(static_shared + dynamic_shared AS INT),
+    let sql = "SELECT registers, CAST(shared_bytes AS INT),
         CAST(block_x * block_y * block_z AS INT) FROM kernels WHERE id = ?";
     profile.sql().prepare_cached(sql)?.query_row([launch], |row| row.try_into())
 }

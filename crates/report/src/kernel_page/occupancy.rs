@@ -53,7 +53,7 @@ impl Occupancy {
         figures: &Figures<'_>,
     ) -> rusqlite::Result<Self> {
         let sql = "SELECT theoretical_percent, blocks_per_sm, limiter, waves, registers,
-                CAST(static_shared + dynamic_shared AS INT), local_per_thread,
+                CAST(shared_bytes AS INT), local_per_thread,
                 CAST(block_x * block_y * block_z AS INT), sm_threads, sm_blocks, sm_registers,
                 sm_shared_bytes, compute_major
             FROM kernels k LEFT JOIN devices USING (device), occupancy WHERE id = ?1 AND kernel_id = ?1";

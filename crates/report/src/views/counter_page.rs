@@ -75,7 +75,7 @@ type Line = (&'static str, String);
 fn origin(selection: &Selection<'_>, counted: &Counted) -> Result<Vec<Line>> {
     let result = &counted.result;
     let shape = "format('grid %d,%d,%d, block %d,%d,%d, %d registers, %d B shared',
-        grid_x, grid_y, grid_z, block_x, block_y, block_z, registers, static_shared + dynamic_shared)";
+        grid_x, grid_y, grid_z, block_x, block_y, block_z, registers, shared_bytes)";
     let place = "format('GPU %d, pid %d', device, pid) || coalesce(', rank ' || rank, '')";
     let ids = counted.launches.iter().map(|id| id.map_or("unrecorded".into(), |id| id.to_string()));
     let spread = part(result.spread.map(|spread| spread * 100.0), Percent, "apart in duration");

@@ -25,7 +25,7 @@ const COLUMNS: &[Column] = &[
     Column::shown("Blocks", Count).optional(),
     Column::shown("Block size", Count).optional(),
     Column::both("registers", "Regs", Raw).optional(),
-    Column::shown("Shared", Bytes).optional(),
+    Column::both("shared_bytes", "Shared", Bytes).optional(),
     Column::both("device", "GPU", Raw).optional(),
     Column::data("grid_x"),
     Column::data("grid_y"),
@@ -49,7 +49,7 @@ const COLUMNS: &[Column] = &[
 ];
 
 const LAUNCH_COLUMNS: &str = "theoretical_percent, limiter, waves, blocks,
-    block_x * block_y * block_z, registers, static_shared + dynamic_shared, device,
+    block_x * block_y * block_z, registers, shared_bytes, device,
     grid_x, grid_y, grid_z, block_x, block_y, block_z, static_shared, dynamic_shared,
     threads, blocks_per_sm, limit_warps, limit_blocks, limit_registers, limit_shared_memory,
     name, demangled, mangled";

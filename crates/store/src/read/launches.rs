@@ -89,8 +89,8 @@ impl Profile {
             coalesce(shared, static_shared + dynamic_shared) FROM _configs";
         self.by_id(sql, |row| {
             let sizes = |at: usize| -> rusqlite::Result<_> {
-                let Some(x) = row.get(at)? else { return Ok(None) };
-                Ok(Some([x, row.get(at + 1)?, row.get(at + 2)?]))
+                let [x, y, z]: [Option<_>; 3] = [row.get(at)?, row.get(at + 1)?, row.get(at + 2)?];
+                Ok(x.zip(y).zip(z).map(|((x, y), z)| [x, y, z]))
             };
             Ok(LaunchConfig {
                 grid: sizes(1)?,
