@@ -217,10 +217,10 @@ pub(super) fn end(
             .update(job.id, |it| it.collection.iter_mut().for_each(|it| it.is_cancelled = true))?;
     }
     let answers = order(&sessions, &collecting, Order::Stop, launcher);
-    if ending != Ending::Cancel {
-        for (job, answer) in collecting.iter().zip(answers) {
-            show_saved(&sessions, job, answer)?;
-        }
+    // A profile that cannot be shown must not keep a shutdown from ending the program.
+    let mut shown = Ok(0);
+    for (job, answer) in collecting.iter().zip(answers).filter(|_| ending != Ending::Cancel) {
+        shown = show_saved(&sessions, job, answer).and(shown);
     }
     if ending == Ending::Stop && collecting.is_empty() {
         // The end of the program or of a capture range came first.
@@ -237,7 +237,7 @@ pub(super) fn end(
     for session in all.iter().filter(|it| ending == Ending::Shutdown || !it.is_launched) {
         sessions.remove(session.id);
     }
-    Ok(0)
+    shown
 }
 
 fn show_saved(

@@ -156,6 +156,8 @@ impl Diff {
             (total.verdict, total.is_regression) = (Verdict::NotCompared, false);
             notes.push("`--module` keeps only what was observed, so totals and counts are not those of the runs.".to_owned());
         }
+        let counters: Vec<_> =
+            pairs.iter().zip(&rows).flat_map(|(pair, row)| counters::compare(pair, row)).collect();
         if is_light {
             total = Row::new(Kind::Total, &total.name);
             let weight = |row: &Row| {
@@ -173,8 +175,6 @@ impl Diff {
         }
         let conditions = sides.each_ref().map(|side| side.conditions.as_slice());
         notes.extend(clocks::notes(conditions, &total, before == after));
-        let counters: Vec<_> =
-            pairs.iter().zip(&rows).flat_map(|(pair, row)| counters::compare(pair, row)).collect();
         if counters.iter().any(|row| row.verdict == Verdict::NotCompared) {
             notes.push(counters::METHODS_DIFFER.to_owned());
         }
