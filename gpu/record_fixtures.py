@@ -25,17 +25,18 @@ KEPT_CHECKS = (
     "advice.generating",
     "diff.slowdown",
     "hotspots.*",
-    "quick.*",
     "sampling.beside-*",
-    "source.*",
 )
 SCRUB = """
 UPDATE _run SET host = 'demo', command = without_folders(command);
 UPDATE _findings SET evidence = without_folders(evidence), fix = without_folders(fix);
 UPDATE _processes SET host = 'demo', command = (SELECT command FROM _run), cupti_path = NULL;
 UPDATE _devices SET host = 'demo', uuid = 'GPU-00000000-0000-0000-0000-000000000000';
-UPDATE _hotspots SET file = without_folders(file) WHERE file NOT NULL;
+UPDATE _hotspots SET file = without_folders(file);
 UPDATE _code_lines SET file = without_folders(file);
+UPDATE _frames SET module = without_folders(module);
+UPDATE _sites SET file = without_folders(file);
+UPDATE OR IGNORE _lines SET file = without_folders(file);
 VACUUM;
 """
 
@@ -57,7 +58,7 @@ def record_activity(compiler: Compiler, cupti: Path, gpu: str, out: Path) -> Non
 
 def scrub(profile: Path) -> None:
     with closing(sqlite3.connect(profile)) as database:
-        database.create_function("without_folders", 1, lambda text: FOLDERS.sub("", text))
+        database.create_function("without_folders", 1, lambda it: it and FOLDERS.sub("", it))
         database.executescript(SCRUB)
 
 
@@ -95,10 +96,10 @@ def main() -> None:
     parser.add_argument("--warplens", metavar="PATH", type=Path)
     parser.add_argument("--cupti", metavar="PATH", type=Path, nargs="+", default=[])
     parser.add_argument("--from-checks", metavar="DIR", type=Path, help="only keep its profiles")
-    parser.add_argument("--pairs", metavar="FILE", type=Path, nargs="+", help="only keep these")
+    parser.add_argument("--pack", metavar="FILE", type=Path, nargs="+", help="only keep these")
     arguments = parser.parse_args()
-    if arguments.pairs:
-        pack({each.name: each for each in arguments.pairs}, arguments.out / "pairs.tar.xz")
+    if arguments.pack:
+        pack({each.name: each for each in arguments.pack}, arguments.out / "packed.tar.xz")
         return
     if arguments.from_checks:
         keep_checked(arguments.from_checks, arguments.out)

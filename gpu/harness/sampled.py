@@ -21,16 +21,21 @@ class Value:
 
 
 def by_signature(profile: Profile, metric: str) -> dict[Signature, Value]:
-    """The mean over the results of each launch shape. Those of a graph replace any others."""
+    """The mean over the results of each launch shape.
+
+    Those of a graph replace any others, and those of a step replace those of the warm-up.
+    """
     signatures = launches(profile)
-    found: dict[Signature, dict[bool, list[Value]]] = defaultdict(lambda: defaultdict(list))
-    for kernel, is_node, launches_of_place, mean, uncertainty in profile.rows(
-        """SELECT k.id, graph NOT NULL, coalesce(stands_for, 1), value, coalesce(uncertainty, 0)
+    found: dict[Signature, dict[int, list[Value]]] = defaultdict(lambda: defaultdict(list))
+    for kernel, kind, launches_of_place, mean, uncertainty in profile.rows(
+        """SELECT k.id, iif(graph, 2, EXISTS (
+               SELECT 1 FROM ranges r WHERE r.name = 'step' AND r.start_ns < k.start_ns)),
+               coalesce(stands_for, 1), value, coalesce(uncertainty, 0)
            FROM counters c JOIN counter_results USING (result_id)
            JOIN kernels k ON k.id = c.kernel_id WHERE metric = ? AND value NOT NULL""",
         metric,
     ):
-        found[signatures[kernel]][is_node] += [Value(mean, uncertainty)] * launches_of_place
+        found[signatures[kernel]][kind] += [Value(mean, uncertainty)] * launches_of_place
     chosen = {signature: kinds[max(kinds)] for signature, kinds in found.items()}
     return {
         signature: Value(

@@ -1,6 +1,6 @@
 """sampled_step.py eager|graph SECONDS: the training step, again and again for that long.
 
-Both forms use a capturable optimizer, so they launch the same kernels. Each step is in a range.
+The graph needs a capturable optimizer, which has some other kernels. Each step is in a range.
 """
 
 import sys
@@ -24,7 +24,7 @@ def captured(trainer: Trainer) -> Callable[[], object]:
 
 
 def main(form: str, seconds: float) -> None:
-    trainer = Trainer(capturable=True)
+    trainer = Trainer(capturable=form == "graph")
     trainer.run(3)
     step = captured(trainer) if form == "graph" else trainer.step
     end, steps = time.monotonic() + seconds, 0

@@ -14,14 +14,26 @@ const LEAST_ACTIVITY: f64 = 0.001;
 const MAX_STRAY_TIME: f64 = 20_000.0;
 const STRAY_REACH: f64 = 50_000.0;
 
-/// The times that no launch may touch. `on_sms` is when the trace has any work that uses SMs.
-pub(crate) fn find(samples: &[Sample], work: &[Work], on_sms: &Spans) -> Spans {
+/// A GPU that has only one process also stands still now and then, for under 10 µs. One that
+/// changes process does so for over 100.
+const MAX_OWN_STANDSTILL: f64 = 20_000.0;
+
+/// What a burst shows of other work.
+pub(crate) struct Foreign {
+    /// The times that no launch may touch.
+    pub spans: Spans,
+    /// Whether that is more than the driver and the GPU do by themselves.
+    pub is_shared: bool,
+}
+
+/// `on_sms` is when the trace has any work that uses SMs.
+pub(crate) fn find(samples: &[Sample], work: &[Work], on_sms: &Spans) -> Foreign {
     let is_active = |it: &Sample| it.amounts[ACTIVITY] > (it.end - it.start) * LEAST_ACTIVITY;
     let is_stray =
         |it: &&Sample| is_active(it) && !on_sms.touch(it.start - MARGIN, it.end + MARGIN);
     let strays: Vec<_> = samples.iter().filter(is_stray).collect();
     if strays.iter().map(|it| it.end - it.start).sum::<f64>() > MAX_STRAY_TIME {
-        return Spans(vec![(f64::MIN, f64::MAX)]);
+        return Foreign { spans: Spans(vec![(f64::MIN, f64::MAX)]), is_shared: true };
     }
     let mut spans: Vec<_> =
         strays.iter().map(|it| (it.start - STRAY_REACH, it.end + STRAY_REACH)).collect();
@@ -32,10 +44,18 @@ pub(crate) fn find(samples: &[Sample], work: &[Work], on_sms: &Spans) -> Spans {
     let launches = work.iter().filter(|it| matches!(it.owner, Owner::Launch { .. }));
     let middles = launches.map(|it| (it.start + MARGIN, it.end - MARGIN));
     let middles = Spans::joining(middles.filter(|(start, end)| start < end));
+    let mut standstill = 0.0;
     for sample in samples.iter().filter(|it| it.amounts[ACTIVITY] == 0.0) {
         let around = middles.after(sample.start).first();
-        spans.extend(around.filter(|it| it.0 <= sample.start && sample.end <= it.1));
+        if let Some(&middle) = around.filter(|it| it.0 <= sample.start && sample.end <= it.1) {
+            spans.push(middle);
+            standstill += sample.end - sample.start;
+        }
     }
     spans.sort_by(|a, b| a.0.total_cmp(&b.0));
-    Spans::joining(spans)
+    let is_traced = work.iter().any(|it| it.owner == Owner::Foreign);
+    Foreign {
+        spans: Spans::joining(spans),
+        is_shared: is_traced || standstill > MAX_OWN_STANDSTILL,
+    }
 }

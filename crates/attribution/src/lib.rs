@@ -148,8 +148,8 @@ impl Attribution {
         let on_sms = Spans::of(work.iter().filter(|it| it.owner != Owner::HostCopy));
         clock::align(&mut samples, &on_sms);
         let foreign = foreign::find(&samples, &work, &on_sms);
-        self.0.add(&samples, &work, &foreign);
-        !foreign.0.is_empty()
+        self.0.add(&samples, &work, &foreign.spans);
+        foreign.is_shared
     }
 
     /// The estimate for each place that had a launch in a burst.

@@ -1,5 +1,7 @@
 //! From bursts of samples to results.
 
+use std::collections::HashMap;
+
 use warplens_spool::Record;
 use warplens_spool::counters::SampleBurst;
 use warplens_spool::record::{Execution, MemoryKind};
@@ -210,4 +212,62 @@ fn real_samples_give_saxpy_its_bytes() {
         assert!(error < truth * 0.02 && error < uncertainty, "{value} ± {uncertainty}");
     }
     assert_eq!(rows(&profile, "SELECT cause FROM findings"), [""; 0]);
+}
+
+fn real(name: &str) -> (Recording, Profile) {
+    let real = recorded::open("kernels", name);
+    attributed_again(&real, kept_bursts(&real))
+}
+
+/// An H200 with one process stood still for 8 µs in one of these launches.
+#[test]
+fn real_samples_tell_another_process_from_a_brief_standstill() {
+    let (_recording, alone) = real("quick-saxpy");
+    assert_eq!(causes(&alone), [""; 0]);
+    let sql = format!(
+        "SELECT abs(value / (8 << 26) - 1) < 0.02 FROM counters JOIN kernels ON id = kernel_id
+         WHERE name = 'saxpy' AND metric = '{BYTES}'"
+    );
+    assert_eq!(rows(&alone, &sql), ["1"]);
+    assert!(causes(&real("quick-shared").1).iter().any(|it| it.starts_with("gpu-shared")));
+}
+
+/// Each launch shape of a training step on an H200, against the range profiler.
+#[test]
+fn real_samples_of_a_training_step_agree_with_the_range_profiler() {
+    let ((_recording, sampled), counted) =
+        (real("quick-step"), recorded::open("kernels", "counted-step"));
+    let shape = "mangled || (grid_x * grid_y * grid_z)";
+    for metric in
+        ["smsp__inst_executed.sum", "sm__pipe_tensor_cycles_active.sum", "lts__t_sectors.sum"]
+    {
+        let sql = format!(
+            "SELECT {shape}, avg(value) FROM counters JOIN kernels ON id = kernel_id
+             WHERE metric = ? AND start_ns > (SELECT min(start_ns) FROM ranges WHERE name = 'step')
+             GROUP BY 1 HAVING avg(value) > 0"
+        );
+        let truths: HashMap<String, f64> =
+            counted.collect(&sql, [metric], |row| row.try_into()).unwrap();
+        let sql = format!(
+            "SELECT {shape}, total(value * stands_for) / total(stands_for),
+                 total(uncertainty * stands_for) / total(stands_for), total((end_ns - start_ns) * stands_for)
+             FROM counters c JOIN counter_results USING (result_id) JOIN kernels ON id = c.kernel_id
+             WHERE metric = ? AND value NOT NULL GROUP BY 1"
+        );
+        let ours: Vec<(String, f64, f64, f64)> =
+            sampled.collect(&sql, [metric], |row| row.try_into()).unwrap();
+        let (mut all, mut close, mut covered) = (0.0, 0.0, 0.0);
+        for (shape, value, uncertainty, time) in ours {
+            let Some(truth) = truths.get(&shape) else { continue };
+            all += time;
+            close += if (value - truth).abs() <= truth * 0.02 { time } else { 0.0 };
+            covered += if (value - truth).abs() <= uncertainty { time } else { 0.0 };
+        }
+        println!(
+            "{metric}: {:.3} within 2%, {:.3} within the uncertainty",
+            close / all,
+            covered / all
+        );
+        assert!(close / all > 0.5 && covered / all > 0.9, "{metric}");
+    }
 }

@@ -262,7 +262,8 @@ fn launch(id: i64) -> Owner {
 #[test]
 fn a_launch_that_was_interrupted_is_left_out() {
     // The GPU changes process twice in the first launch, and is never without a kernel of ours.
-    let activity = (0..150).map(|index| f64::from(index != 30 && index != 70));
+    let activity =
+        (0..150).map(|index| f64::from(!(30..40).contains(&index) && !(70..80).contains(&index)));
     let (estimates, is_shared) =
         attribute(by_hand(activity, &[(0.0, 200.0, launch(1)), (200.0, 300.0, launch(2))]));
     assert!(is_shared);

@@ -1,8 +1,9 @@
 //! Advice and the source view, from instruction counts.
 
-use warplens_report::advice::Rule;
+use warplens_report::advice::{Rule, advise};
 use warplens_report::{Filter, Format, Output, View, report};
 use warplens_store::read::Counts;
+use warplens_test_support::recorded;
 
 use crate::kernels::counted;
 use crate::program::{Program, US};
@@ -23,6 +24,38 @@ fn program(launches: usize, each: u64, body: Vec<(i64, &'static str, Counts)>) -
 fn titles(program: &Program) -> Vec<(Rule, String)> {
     let items = program.advice().items.into_iter().filter(|it| it.rule != Rule::NeedsCounters);
     items.map(|item| (item.rule, item.title)).collect()
+}
+
+/// On an H200. `naive`, `tiled` and `padded` are three versions of a product and a transposition.
+#[test]
+fn real_counts_put_each_flaw_on_its_line_and_none_on_its_twin() {
+    let strided = "loads 32 sectors a request, where 4 would do";
+    let conflict = "has bank conflicts: 32 wavefronts a request, where 1 would do";
+    for (name, expected) in [
+        ("naive", &[("mm.cu:12", strided), ("mm.cu:18", "stores 32 sectors")][..]),
+        ("tiled", &[("mm.cu:42", conflict)]),
+        (
+            "cuda-flawed",
+            &[(":42", "local memory"), (":33", "of a warp's"), (":24", conflict), (":16", strided)],
+        ),
+        (
+            "numba-flawed",
+            &[(":63", "local memory"), (":52", "of a warp's"), (":45", conflict), (":37", strided)],
+        ),
+        ("triton-flawed", &[("triton_kernels.py:62", "local memory"), (":41", strided)]),
+        ("padded", &[]),
+        ("cuda-fixed", &[]),
+        ("numba-fixed", &[]),
+        ("triton-fixed", &[]),
+    ] {
+        let items = advise(&recorded::open("kernels", name), &Filter::default()).unwrap().items;
+        let titles: Vec<_> =
+            items.iter().filter(|it| it.rule != Rule::NeedsCounters).map(|it| &it.title).collect();
+        assert_eq!(titles.len(), expected.len(), "{name}: {titles:?}");
+        for (title, (line, flaw)) in titles.iter().zip(expected) {
+            assert!(title.contains(line) && title.contains(flaw), "{name}: {title}");
+        }
+    }
 }
 
 #[test]

@@ -11,6 +11,10 @@ const ELAPSED: &str = ".avg.pct_of_peak_sustained_elapsed";
 const ACTIVE: &str = ".avg.pct_of_peak_sustained_active";
 /// Concurrent tracing rewrites each kernel to note its times.
 const TRACING_INSTRUCTIONS_A_WARP: f64 = 8.0;
+/// L2 also serves a launch's code and constants, and passes lines between its halves. On an H200,
+/// two methods differed over those by about so many sectors, and by this share of the rest.
+const L2_SECTORS_A_LAUNCH: f64 = 1500.0;
+const L2_ERROR: f64 = 0.06;
 /// As for other methods, a share may overshoot a little.
 const MAX_PERCENT: f64 = 110.0;
 
@@ -36,6 +40,8 @@ const INSTRUCTIONS: usize = 1;
 const ISSUE: usize = 2;
 const WARPS: usize = 3;
 const TENSOR: usize = 4;
+const L2: usize = 9;
+const L2_SHARE: usize = 10;
 
 impl Quantity {
     fn is_share(&self) -> bool {
@@ -88,6 +94,12 @@ impl Metrics {
             amounts[INSTRUCTIONS] = Some(Value { mean: own, ..traced });
             let share = own / traced.mean.max(1.0);
             amounts[ISSUE] = amounts[ISSUE].map(|it| Value { mean: it.mean * share, ..it });
+        }
+        if let Some(sectors) = amounts[L2] {
+            let error = L2_ERROR.hypot(L2_SECTORS_A_LAUNCH / sectors.mean.max(1.0));
+            for value in amounts[L2..=L2_SHARE].iter_mut().flatten() {
+                value.uncertainty = value.uncertainty.hypot(value.mean * error);
+            }
         }
         let duration = Value { uncertainty: 0.0, ..estimate.duration };
         let mut readings = Vec::new();
