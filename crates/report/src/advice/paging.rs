@@ -16,6 +16,8 @@ use crate::output::text::{Unit, count, quantity};
 
 /// A launch seems to have faulted if it takes this many times as long as is usual.
 const SLOW_FACTOR: i64 = 3;
+/// The records of faults, some of which CUPTI drops, have covered as little as a fifth of a delay.
+const MAX_DELAY_TO_STALL: i64 = 8;
 /// It takes this many other launches to know what is usual.
 const MIN_USUAL: usize = 3;
 
@@ -104,7 +106,7 @@ fn recorded<'a>(devices: &HashMap<i64, Intervals>, ops: &'a [Op]) -> Vec<Faultin
     let medians = clean.medians();
     let measure = |(op, stall): (&'a Op, i64)| {
         let length = op.end - op.start;
-        let least = length.saturating_sub(stall.saturating_mul(SLOW_FACTOR));
+        let least = length.saturating_sub(stall.saturating_mul(MAX_DELAY_TO_STALL));
         let usual = medians.get(&op.variant).map_or(length - stall, |&it| it.max(least));
         Faulting { op, usual }
     };

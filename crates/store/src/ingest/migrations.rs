@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Connection, Result};
-use warplens_spool::migrations::Migration;
+use warplens_causes::{Finding, MIGRATIONS_INCOMPLETE};
+use warplens_spool::migrations::{Migration, MigrationKind};
 
 use super::rows::Rows;
 use super::source::{Source, amount};
@@ -13,6 +14,8 @@ use crate::read::{MIGRATION_CAUSES, MIGRATION_KINDS, numbered};
 const ROWS_AT_ONCE: i64 = 1 << 19;
 /// A fault names only the start of its page.
 const PAGE_BYTES: i64 = 4096;
+/// No row crosses a multiple of this.
+const BLOCK_BYTES: i64 = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Migrations {
@@ -84,6 +87,34 @@ pub(super) fn resolve(db: &Connection) -> Result<()> {
         save(db, &ties)?;
     }
     Ok(())
+}
+
+/// CUPTI drops records, and does not say so, when thousands of small moves come within milliseconds.
+/// That shows where a block of addresses leaves one side more often than it came there.
+pub(super) fn lost_records(db: &Connection) -> Result<Option<Finding>> {
+    let [to_device, to_host] =
+        [MigrationKind::ToDevice, MigrationKind::ToHost].map(|it| number(&MIGRATION_KINDS, it));
+    // Pages also move unseen in a pause, and between GPUs.
+    let sql = "SELECT total(max(abs(moved) - ?3, 0)) FROM (
+        SELECT total(iif(kind = ?1, bytes, -bytes)) AS moved FROM _migrations m
+        WHERE kind IN (?1, ?2) AND allocation NOT NULL
+            AND (SELECT count(*) FROM _switches WHERE process = m.process AND recording) <= 1
+            AND (SELECT count(*) FROM _device_users WHERE process = m.process) = 1
+        GROUP BY process, allocated, address / ?3)";
+    let bytes: f64 = db.query_row(sql, (to_device, to_host, BLOCK_BYTES), |row| row.get(0))?;
+    Ok((bytes > 0.0).then(|| {
+        let mut finding = MIGRATIONS_INCOMPLETE.finding().evidence(format!(
+            "pages moved the same way twice, so moves of at least {:.1} MiB have no record",
+            bytes / f64::from(1 << 20)
+        ));
+        finding.message = "The bytes of managed memory that moved are a lower bound.".into();
+        finding.fix = vec![
+            "CUPTI drops records when faults come fast; those of prefetches are whole.".into(),
+            "Memory that is advised to be read-mostly is copied, not moved, and lacks nothing."
+                .into(),
+        ];
+        finding
+    }))
 }
 
 fn load(db: &Connection, first: i64) -> Result<Vec<Tie>> {

@@ -218,6 +218,7 @@ impl Tables {
         stacks::resolve(db)?;
         migrations::resolve(db)?;
         let others = [
+            migrations::lost_records(db)?,
             self.details.finding(),
             self.hotspots.resolve(db, self.codes.counted())?,
             self.codes.resolve(db, &self.hotspots)?,

@@ -30,6 +30,20 @@ fn bytes_are_exact_and_tied_to_their_kernels_and_allocations() {
 }
 
 #[test]
+fn pages_that_leave_the_gpu_more_often_than_they_came_show_that_records_were_lost() {
+    let turns = |to_device: u32| {
+        let body = format!(
+            "
+        one = managed(2 << 20); work('a')
+        for _ in range(3): migrate('to_host', one, 2 << 20); migrate('to_device', one, {to_device} << 20)"
+        );
+        TestEnv::new().run(&[], &body)
+    };
+    turns(2).expect(0, "a 1", "");
+    turns(1).expect(0, "a 1", "migrations-incomplete").says("at least 1.0 MiB have no record");
+}
+
+#[test]
 fn they_are_never_switched_on_unless_there_is_managed_memory_to_record() {
     let ask = "; print(cuda.standin_traces(25))";
     assert_eq!(TestEnv::new().run(&[], &format!("work('a'){ask}")).stdout, "0\n");
