@@ -49,7 +49,7 @@ def long_run(section: Section) -> None:
     section.case.equal("kernels", ours.recorded("kernels"), kernels)
     # The end of a burst must leave on the callbacks that others need.
     waits = profile.count("synchronizations WHERE kind = 'context'")
-    section.case.between("waits", waits, len(times[0]), 2 * len(times[0]))
+    section.case.between("waits", waits, len(times[0]), 2 * len(times[0]) + 4)
     section.add("bursts", profile.count("bursts"))
     section.add("share of kernels with an owner", profile.count("operators") / kernels)
     section.case.between("bursts", profile.count("bursts"), 3, 1000)

@@ -9,9 +9,9 @@ use foldhash::HashSet;
 use warplens_spool::Plan;
 
 /// The added time that a program may be charged before it has earned any.
-const FIRST_CREDIT_NS: i64 = 500_000_000;
+const FIRST_CREDIT_NS: i64 = 300_000_000;
 /// After that, one part in this many of the program's time.
-const BUDGET_DIVISOR: u64 = 50;
+const BUDGET_DIVISOR: u64 = 100;
 /// A burst that ends early shows no whole iteration, so it runs into debt instead, up to this.
 const MAX_DEBT_NS: i64 = 2_000_000_000;
 pub(crate) const MIN_LENGTH_NS: u64 = 200_000_000;
@@ -20,6 +20,8 @@ const MIN_COST_NS: i64 = 5_000_000;
 /// A light run switches all of tracing for each burst, and must stay cheap even if it is short.
 const LIGHT_FIRST_CREDIT_NS: i64 = 40_000_000;
 const LIGHT_MIN_COST_NS: i64 = 20_000_000;
+/// Its bursts are all that it adds, so they may have more.
+const LIGHT_BUDGET_DIVISOR: u64 = 50;
 /// A burst begins in mid-iteration, and a backward pass says nothing without its forward one.
 const ITERATIONS: u64 = 3;
 
@@ -35,6 +37,7 @@ pub(crate) struct Bursts {
     is_first: bool,
     first_credit: i64,
     min_cost: i64,
+    budget_divisor: u64,
     /// In a light run, what the operators make of the open burst.
     pub(crate) operators: Turn,
 }
@@ -61,6 +64,7 @@ impl Bursts {
             is_first: true,
             first_credit: FIRST_CREDIT_NS,
             min_cost: MIN_COST_NS,
+            budget_divisor: BUDGET_DIVISOR,
             operators: Turn::Offered,
         }
     }
@@ -71,7 +75,8 @@ impl Bursts {
             return Self::new(now);
         }
         let (credit, min_cost) = (LIGHT_FIRST_CREDIT_NS, LIGHT_MIN_COST_NS);
-        Self { credit, first_credit: credit, min_cost, ..Self::new(now) }
+        let budget_divisor = LIGHT_BUDGET_DIVISOR;
+        Self { credit, first_credit: credit, min_cost, budget_divisor, ..Self::new(now) }
     }
 
     /// Takes time that a feature has added to the program's.
@@ -83,13 +88,13 @@ impl Bursts {
 
     /// How long it takes to earn another burst like the last.
     pub(crate) fn rest_ns(&self) -> u64 {
-        self.cost.unsigned_abs().saturating_mul(BUDGET_DIVISOR)
+        self.cost.unsigned_abs().saturating_mul(self.budget_divisor)
     }
 
     /// Whether detail should be on now, given whether the open burst has seen whole iterations.
     pub(crate) fn is_open(&mut self, now: u64, is_covered: bool) -> bool {
-        let earned = now.saturating_sub(self.earned_until) / BUDGET_DIVISOR;
-        self.earned_until += earned * BUDGET_DIVISOR;
+        let earned = now.saturating_sub(self.earned_until) / self.budget_divisor;
+        self.earned_until += earned * self.budget_divisor;
         // A long idle time must not pay for a long stretch of detail afterwards.
         self.credit =
             self.credit.saturating_add_unsigned(earned).min(self.cost.max(self.first_credit));
@@ -172,14 +177,14 @@ mod tests {
 
     #[test]
     fn a_short_program_is_seen_whole() {
-        assert!(run(1000, |it| it % 15).iter().all(|&is_open| is_open));
+        assert!(run(600, |it| it % 15).iter().all(|&is_open| is_open));
     }
 
     #[test]
     fn a_long_one_is_seen_throughout_within_the_budget() {
         let detail = run(100_000, |it| it % 15);
-        assert!((2300..2600).contains(&added_ms(&detail)), "{}", added_ms(&detail));
-        assert!(detail.chunks(5000).all(|phase| phase.contains(&true)));
+        assert!((1100..1400).contains(&added_ms(&detail)), "{}", added_ms(&detail));
+        assert!(detail.chunks(10_000).all(|phase| phase.contains(&true)));
     }
 
     #[test]
@@ -187,12 +192,12 @@ mod tests {
         let detail = run(400_000, |it| it % 700);
         let bursts: Vec<_> =
             detail.chunk_by(|a, b| a == b).filter(|it| it[0]).map(<[_]>::len).collect();
-        assert!(bursts.len() > 5 && bursts.iter().all(|&length| length == 2100), "{bursts:?}");
-        assert!(added_ms(&detail) < 9000, "{}", added_ms(&detail));
+        assert!(bursts.len() > 2 && bursts.iter().all(|&length| length == 2100), "{bursts:?}");
+        assert!(added_ms(&detail) < 5000, "{}", added_ms(&detail));
     }
 
     #[test]
     fn a_program_that_never_repeats_stays_near_the_budget() {
-        assert!(added_ms(&run(400_000, |it| it)) < 10_800);
+        assert!(added_ms(&run(400_000, |it| it)) < 6500);
     }
 }

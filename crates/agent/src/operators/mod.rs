@@ -30,8 +30,8 @@ use crate::services::Services;
 
 /// What a burst is charged for each operator, and for each call of CUDA. Most of the first is spent
 /// inside PyTorch, where it cannot be timed, so these are estimates from a training step.
-const OPERATOR_COST_NS: u64 = 1000;
-const CALL_COST_NS: u64 = 2000;
+const OPERATOR_COST_NS: u64 = 2000;
+const CALL_COST_NS: u64 = 3000;
 
 thread_local! {
     /// The owner of the call that this thread is in, which any node that it makes gets too.

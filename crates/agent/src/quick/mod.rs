@@ -42,7 +42,7 @@ use crate::{contain, ending, lock};
 const SAMPLES_A_LOOK: u64 = 2000;
 const IDLE_LOOK: Duration = Duration::from_millis(20);
 /// Decoding takes a core, not the program's time, so the scheduler is charged one part in this many.
-const DECODING_DIVISOR: u64 = 4;
+const DECODING_DIVISOR: u64 = 8;
 /// Past the first many samples in a window, a burst needs a backlog. Past the second there is none.
 const ENOUGH_SAMPLES: usize = 250_000;
 const MAX_SAMPLES: usize = 2_000_000;

@@ -38,8 +38,8 @@ const ITERATIONS_HELD: usize = 1_000_000;
 /// This many iterations outside bursts stand for a loop. The second number does if that is half.
 const ENOUGH_OUTSIDE_BURSTS: usize = 12;
 pub(crate) const FEWEST_OUTSIDE_BURSTS: usize = 3;
-/// Bursts slow a host's launching by about a fifth, so this share of its time in them is ours.
-pub(crate) const BURST_SHARE: f64 = 1.0 / 6.0;
+/// Bursts slow a host's launching by about a third, so this share of its time in them is ours.
+pub(crate) const BURST_SHARE: f64 = 1.0 / 4.0;
 
 /// From the start of one marking kernel on the GPU to that of the next, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
