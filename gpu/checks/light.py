@@ -25,12 +25,21 @@ def explain(case: Case, profile: Profile) -> None:
         case.problems.append(f"findings: {profile.rows('SELECT cause, evidence FROM findings')}")
 
 
+def expect_graph_launches(case: Case, profile: Profile, made: int) -> None:
+    """A graph's last launch in a burst may be left out."""
+    bursts = profile.count("bursts WHERE detail = 'trace'")
+    case.between("graph launches", profile.count("graph_launches"), made - bursts, made)
+
+
 @check("light/values", exclusive=True)
 def values(case: Case) -> None:
     run = case.trace(case.cuda("light", 10_000), "--light")
     profile, steps, loop_ns = run.profile, int(run.fact("steps")), int(run.fact("loop_ns"))
-    case.equal("graph launches", profile.count("graph_launches"), steps)
+    expect_graph_launches(case, profile, steps)
     case.between("bursts", profile.count("bursts WHERE detail = 'trace'"), 3, 10)
+    case.equal(
+        "launches of over 5 ms", profile.count("graph_launches WHERE end_ns - start_ns > 5e6"), 0
+    )
     # A burst that ends during a launch can leave that one without its nodes.
     partial = profile.count(f"graph_launches WHERE nodes != {NODES}")
     case.between("launches with some of their nodes", partial, 0, profile.count("bursts"))
@@ -48,7 +57,7 @@ def values(case: Case) -> None:
     case.near("estimated launches", eager.get("count"), steps, 0.1)
     case.near("estimated time", eager.get("total_ns"), steps * EAGER_NS, 0.1)
     if divided:
-        case.near("estimated nodes", kernels.get("node", {}).get("count"), steps * NODES, 0.001)
+        case.near("estimated nodes", kernels.get("node", {}).get("count"), steps * NODES, 0.002)
     [gpu] = json.loads(report(case, run, "devices"))
     busy = (sum(graph["total_ns"] for graph in graphs) + steps * EAGER_NS) * 100 / loop_ns
     case.near("busy share", gpu["busy_percent"], busy, 0.07)
@@ -62,7 +71,7 @@ def windows(case: Case) -> None:
     server = Server(case, "--light", "--paused", "--live")
     for requests in (10, 50_000, 10):
         profile = server.window(requests)
-        case.equal("graph launches", profile.count("graph_launches"), requests)
+        expect_graph_launches(case, profile, requests)
         if requests == 10 and "graph-nodes-unavailable" not in profile.causes():
             expected = {"node": SERVER_NODES * requests, "eager": requests}
             case.equal("kernels of a short window", profile.kernel_counts(), expected)

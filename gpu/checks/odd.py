@@ -61,6 +61,7 @@ MODES = {
     "hotspots": Mode("run --hotspots", "hotspots"),
     "some-hotspots": Mode("run --hotspots -s 2 -c 3", "hotspots"),
     "source": Mode("run --source", "instructions"),
+    "source-and-hotspots": Mode("run --source --hotspots", "instructions"),
     "quick": Mode("run --set quick", "counters"),
     "sample": Mode("run --sample", "samples"),
 }
@@ -73,6 +74,7 @@ NEVER_REPLAYED = (
     "pageable",
     "managed",
     "stream-ordered",
+    "mapped",
     "ipc",
 )
 # These say what a mode could not measure. Any other warning or error fails the check.

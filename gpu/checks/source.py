@@ -10,7 +10,7 @@ from harness.profile import Profile
 
 # Of every kernel of `flawed_lines.cu` and `flawed_lines.py`, but Triton's product.
 WARPS = 128 * 128 * 32
-STEPS, PRIVATE_READS = 256, 128
+STEPS, PRIVATE_FLOATS = 256, 32
 KERNELS = {
     "uncoalesced": "gather",
     "bank-conflicts": "transpose",
@@ -61,8 +61,8 @@ def expect_counts(case: Case, profile: Profile, rules: Sequence[str], is_fixed: 
         case.equal("local sectors", on_line(profile, "spills", "sum", "local_sectors"), 0)
     elif "spills" in rules:
         found = on_line(profile, "spills", "sum", "local_sectors", "LDL")
-        # The compiler may see that the second 64 reads repeat the first.
-        possible = [4 * WARPS * reads for reads in (PRIVATE_READS // 2, PRIVATE_READS)]
+        # The first read is of a known place, and the compiler may see that later ones repeat.
+        possible = [4 * WARPS * (PRIVATE_FLOATS - 1) * times for times in (1, 2)]
         case.equal(f"{found} sectors of local loads are one of {possible}", found in possible, True)
 
 
@@ -104,7 +104,7 @@ def cuda_once(case: Case) -> None:
 
 @check("source/with-counters", exclusive=True)
 def with_counters(case: Case) -> None:
-    options = ("--metrics", "sm__warps_launched.sum,smsp__inst_executed.sum")
+    options = ("--hotspots", "--metrics", "sm__warps_launched.sum,smsp__inst_executed.sum")
     profile = record(case, [cuda_program(case), "flawed", "12"], *options).profile
     expect_counts(case, profile, [*KERNELS], False)
     names = [*KERNELS.values(), "reduce"]
@@ -126,7 +126,7 @@ def with_counters(case: Case) -> None:
 def triton(case: Case) -> None:
     program = [*python_workload("flawed_lines", "torch", "triton"), "triton_kernels"]
     for variant, rules in (("flawed", {"uncoalesced", "spills"}), ("fixed", set())):
-        run = record(case, [*program, variant], "-k", "regex:^triton_")
+        run = record(case, [*program, variant], "--hotspots", "-k", "regex:^triton_")
         expect_counts(case, run.profile, ["uncoalesced"], variant == "fixed")
         lines = advised_lines(case, run.profile)
         case.equal(f"the rules of {lines}", set(lines), rules)

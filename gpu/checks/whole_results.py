@@ -113,7 +113,7 @@ def warm_up_and_graph(case: Case) -> None:
 
 @check("whole/children", exclusive=True)
 def children(case: Case) -> None:
-    """Its note shows whether CUPTI makes one range of a parent, and counts the child's warp."""
+    """CUPTI makes one range of a parent, its child and the device runtime's own warps."""
     program = [odd.build(case.compiler, "device_launches"), "dynamic-parallelism"]
     run = count(case, program, "--set", "basic", findings=["work-not-recorded"])
     case.equal("counters-invalid", "counters-invalid" in run.profile.causes(), False)
@@ -121,7 +121,7 @@ def children(case: Case) -> None:
     case.note(str([(it.methods, it.values.get(WARPS), f"{len(it.nulls)} NULL") for it in found]))
     case.equal("results", len(found), 1)
     for result in found:
-        case.between("warps", result.values.get(WARPS), 1, 2)
+        case.between("warps", result.values.get(WARPS), 2, 4)
 
 
 @check("whole/grid", exclusive=True)

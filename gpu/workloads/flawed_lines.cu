@@ -5,7 +5,7 @@
 
 #include "common.cuh"
 
-constexpr int SIDE = 4096, TILE = 32, STEPS = 256, PRIVATE_FLOATS = 64;
+constexpr int SIDE = 4096, TILE = 32, STEPS = 256, PRIVATE_FLOATS = 32;
 
 __device__ inline int place() {
   return ((blockIdx.y * gridDim.x + blockIdx.x) * TILE + threadIdx.y) * TILE + threadIdx.x;

@@ -2,7 +2,7 @@
 
 import sys
 
-SIDE, TILE, STEPS, PRIVATE_FLOATS = 4096, 32, 256, 64
+SIDE, TILE, STEPS, PRIVATE_FLOATS = 4096, 32, 256, 32
 
 
 def triton_kernels(flawed: bool) -> None:
@@ -49,7 +49,7 @@ def numba_kernels(flawed: bool) -> None:
         x, y = cuda.grid(2)
         value = values[y * SIDE + x]
         if (cuda.threadIdx.x if flawed else cuda.threadIdx.y) == 0:
-            for _ in range(STEPS):
+            for _ in range(STEPS):  # divergence
                 value = cuda.fma(value, value, float32(1))  # divergence
         out[y * SIDE + x] = value
 

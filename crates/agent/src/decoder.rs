@@ -1,6 +1,6 @@
 //! From CUPTI's records to ours.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use warplens_cuda::cupti::{self, Activity, Buffer, Defect};
 use warplens_platform::host::{monotonic_ns, thread_id};
@@ -14,6 +14,9 @@ use crate::code::CodeId;
 use crate::feature::Feature;
 use crate::journal::Journal;
 use crate::services::Services;
+
+/// What the driver and the runtime give for a launch whose blocks need too many registers.
+const OUT_OF_RESOURCES: u32 = 701;
 
 pub(crate) struct Decoder {
     services: &'static Services,
@@ -54,8 +57,14 @@ impl Decoder {
     }
 
     pub(crate) fn decode(&mut self, buffer: &Buffer, untimed: Loss) {
-        let mut count = 0;
+        let (mut without_times, mut refused) = (Vec::new(), HashSet::new());
         for mut activity in self.services.cupti.records(buffer) {
+            if let Activity::ApiCall(cupti::ApiCall {
+                correlation, result: OUT_OF_RESOURCES, ..
+            }) = activity
+            {
+                refused.insert(correlation);
+            }
             let is_kept = self.features.iter().all(|feature| feature.amend(&mut activity));
             if !is_kept || !self.is_wanted(&activity) {
                 continue;
@@ -75,16 +84,20 @@ impl Decoder {
             match (record, activity) {
                 (Some(record), _) => self.batch.push(&record),
                 (None, Activity::Kernel(_) | Activity::Graph { .. } | Activity::Transfer(_)) => {
-                    count += 1;
-                    if untimed == Loss::Unfinished {
-                        self.add_unfinished(activity);
-                    }
+                    without_times.push(activity);
                 }
                 (None, _) => {}
             }
         }
-        if count > 0 {
-            self.batch.push(&Record::Lost { reason: untimed, count });
+        // A launch that is refused so leaves a record of what never ran.
+        without_times.retain(|activity| {
+            !matches!(activity, Activity::Kernel(it) if refused.contains(&it.execution.correlation))
+        });
+        if !without_times.is_empty() {
+            self.batch.push(&Record::Lost { reason: untimed, count: without_times.len() as u64 });
+        }
+        if untimed == Loss::Unfinished {
+            without_times.into_iter().for_each(|activity| self.add_unfinished(activity));
         }
     }
 

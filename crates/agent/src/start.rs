@@ -55,7 +55,6 @@ fn start_features(
         // First, so that no other sees the records that it drops.
         Some(Clients::start(services, subscription)),
         Light::start(services).map(|it| it as _),
-        WholeGraphs::start(services).map(|it| it as _),
         // Before the counters, which may point a graph launch at another graph.
         Details::start(services).map(|it| it as _),
         // Before them too, to borrow a launch.
@@ -69,6 +68,8 @@ fn start_features(
         crate::host::HostSampling::start(services).map(|it| it as _),
         Some(scopes),
         Unrecorded::start(services).map(|it| it as _),
+        // After that, for which the nodes that it drops did come.
+        WholeGraphs::start(services).map(|it| it as _),
     ];
     all.into_iter().flatten().collect()
 }

@@ -1,6 +1,11 @@
 //! Turning CUPTI's records and callbacks on and off as the window opens and closes.
+//!
+//! CUPTI must hear the exit of every driver call whose entry it heard, or that thread keeps the
+//! call's correlation for good. So a callback that was on stays on, and is only ignored, and a
+//! call's records are switched off only once its callback is on.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use foldhash::{HashMap, HashSet};
 use warplens_causes::{CUPTI_FAILED, Finding};
@@ -21,6 +26,8 @@ pub(crate) struct Switch {
     calls: &'static Calls,
     subscription: Subscription,
     state: Mutex<State>,
+    /// A bit for each kind of call that has watchers.
+    watched: AtomicU32,
     /// When tracing was off, or being switched.
     off: Mutex<Spans>,
     /// The correlations of the calls under way that a burst must outlast.
@@ -40,6 +47,8 @@ struct State {
     /// How many features want the callbacks of each kind of call.
     watchers: HashMap<CallKind, u32>,
     watched_while_on: Vec<CallKind>,
+    /// The kinds whose callbacks are on.
+    heard: HashSet<CallKind>,
 }
 
 impl Switch {
@@ -51,8 +60,9 @@ impl Switch {
     ) -> Self {
         let mut off = Spans::default();
         off.add(0, u64::MAX);
-        let (state, off, burst_holders) = (Mutex::default(), off.into(), Mutex::default());
-        let switch = Self { session, cupti, calls, subscription, state, off, burst_holders };
+        let (off, (state, watched, burst_holders)) = (off.into(), Default::default());
+        let switch =
+            Self { session, cupti, calls, subscription, state, watched, off, burst_holders };
         switch.expect(subscription.watch_resources());
         // Contexts are made at start-up, often before recording begins.
         if !cupti.has(Defect::NoGreenContexts) {
@@ -87,6 +97,7 @@ impl Switch {
         }
         if !state.on {
             lock(&self.off).add(time, u64::MAX);
+            self.hear(&mut state, |kind| self.has_records(kind));
         }
         let (kinds, on) = (state.watched_while_on.clone(), state.on);
         self.count_watchers(&mut state, &kinds, on);
@@ -143,6 +154,11 @@ impl Switch {
         self.count_watchers(&mut lock(&self.state), kinds, false);
     }
 
+    /// Whether any feature wants the callbacks of such calls now.
+    pub(crate) fn is_watched(&self, kind: CallKind) -> bool {
+        self.watched.load(Ordering::Relaxed) & bit(kind) != 0
+    }
+
     /// Asks for callbacks that only a trace needs, which a paused program should not pay for.
     pub(crate) fn watch_for_trace(&self, kinds: &[CallKind]) {
         if !self.session.plan.window.paused && !self.session.plan.light {
@@ -180,15 +196,28 @@ impl Switch {
         for &kind in kinds {
             let count = state.watchers.entry(kind).or_default();
             *count = count.saturating_add_signed(if on { 1 } else { -1 });
-            if *count == u32::from(on) {
-                self.set_watched(kind, on);
-            }
         }
+        let watched = state.watchers.iter().filter(|it| *it.1 > 0).map(|it| bit(*it.0)).sum();
+        self.watched.store(watched, Ordering::Relaxed);
+        self.hear(state, |kind| self.is_watched(kind));
     }
 
-    fn set_watched(&self, kind: CallKind, on: bool) {
-        let ids = self.calls.ids(Api::Driver, |its_kind| its_kind == kind);
-        self.expect(for_each_known(ids, |id| self.subscription.set_watched(id, on)));
+    /// Switches on the callbacks of some kinds of call, for good.
+    fn hear(&self, state: &mut State, is_meant: impl Fn(CallKind) -> bool) {
+        let is_new = |kind| is_meant(kind) && !state.heard.contains(&kind);
+        let ids = Vec::from_iter(self.calls.ids(Api::Driver, is_new));
+        state
+            .heard
+            .extend(ids.iter().filter_map(|&id| Some(self.calls.get(Api::Driver, id)?.kind)));
+        self.expect(for_each_known(ids.into_iter(), |id| self.subscription.watch(id)));
+    }
+
+    fn has_records(&self, kind: CallKind) -> bool {
+        match self.session.plan.trace.api {
+            ApiCalls::None => false,
+            ApiCalls::Work => kind.is_traced_by_default(),
+            ApiCalls::All => true,
+        }
     }
 
     fn set_kernels(&self, state: &mut State) -> Vec<String> {
@@ -243,4 +272,9 @@ impl Switch {
             self.session.report(errors.into_iter().fold(CUPTI_FAILED.finding(), Finding::evidence));
         }
     }
+}
+
+fn bit(kind: CallKind) -> u32 {
+    const { assert!((CallKind::Other as u32) < u32::BITS) };
+    1 << kind as u32
 }

@@ -43,7 +43,10 @@ impl Tracer {
 
     /// Takes a callback, on the program's thread.
     pub(crate) fn on(&self, event: &Event<'_>) {
-        let Services { session, calls, code, .. } = self.services;
+        let Services { session, calls, code, switch, .. } = self.services;
+        if matches!(*event, Event::Call(call) if !switch.is_watched(calls.kind(call))) {
+            return;
+        }
         self.each(|feature| feature.on(event));
         match *event {
             Event::ModuleLoaded(cubin) => code.add(cubin),

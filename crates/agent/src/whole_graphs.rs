@@ -3,10 +3,14 @@
 //! CUPTI does one or the other. It has crashed a program whose graph was launched node by node before
 //! whole graphs had ever been traced, so they are traced from `cuInit`, while any graph is made, and
 //! at each graph's first launch. All later switching is done by the thread that is about to launch.
+//!
+//! A whole launch writes the times of its nodes over those of the graph's last launch by nodes. That
+//! one is left out, unless its records have come by then.
 
+use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use warplens_causes::{CUPTI_FAILED, GRAPH_NODES_UNAVAILABLE, WORK_NOT_RECORDED};
 use warplens_cuda::cupti::{
     Activity, ActivityKind, ApiCallback, Defect, Event, Kernel, Site, Transfer,
@@ -19,6 +23,9 @@ use crate::feature::Feature;
 use crate::lock;
 use crate::own_calls::{is_own, own};
 use crate::services::Services;
+
+/// A burst leaves one for each graph that it met.
+const MAX_OVERWRITTEN: usize = 512;
 
 pub(crate) struct WholeGraphs {
     services: &'static Services,
@@ -36,6 +43,10 @@ struct State {
     launched: HashSet<Executable>,
     /// The correlations of launches that were made while recording was off.
     unwanted: HashSet<u32>,
+    /// The correlation of each graph's latest launch, if that was by nodes.
+    last_by_nodes: HashMap<Executable, u32>,
+    /// Those that a whole launch has followed, of which the latest are kept.
+    overwritten: VecDeque<u32>,
     nodes: Nodes,
 }
 
@@ -81,6 +92,9 @@ impl Feature for WholeGraphs {
         if on || state.holders.is_empty() {
             self.set(&mut state, on);
         }
+        if let Some(launch) = call.graph_launch() {
+            state.note_launch(launch.graph, call.correlation());
+        }
     }
 
     fn amend(&self, activity: &mut Activity<'_>) -> bool {
@@ -89,7 +103,9 @@ impl Feature for WholeGraphs {
             | Activity::Transfer(Transfer { execution, .. })
                 if execution.graph.is_some() =>
             {
-                lock(&self.state).nodes = Nodes::Given;
+                let mut state = lock(&self.state);
+                state.nodes = Nodes::Given;
+                return !state.overwritten.contains(&execution.correlation);
             }
             Activity::Graph { execution, .. } => {
                 let mut state = lock(&self.state);
@@ -99,6 +115,17 @@ impl Feature for WholeGraphs {
             _ => {}
         }
         true
+    }
+}
+
+impl State {
+    fn note_launch(&mut self, graph: Executable, correlation: u32) {
+        if !self.is_on {
+            self.last_by_nodes.insert(graph, correlation);
+        } else if let Some(last) = self.last_by_nodes.remove(&graph) {
+            self.overwritten.truncate(MAX_OVERWRITTEN - 1);
+            self.overwritten.push_front(last);
+        }
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) fn note(selection: &Selection<'_>, view: &str) -> Option<String> {
         "graphs" | "findings" | "processes" => return None,
         "summary" => format!(
             "the totals of GPUs, ranks, kernels and copies are estimates from {bursts}. Graphs and \
-             allocations are exact. All else is of the bursts alone, in which tracing slows the program"
+             allocations are measured throughout. All else is of the bursts alone, in which tracing slows the program"
         ),
         "kernels" | "devices" | "ranks" => format!("totals are estimates from {bursts}"),
         "memory" => format!("the totals of copies and memsets are estimates from {bursts}"),

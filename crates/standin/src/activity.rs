@@ -54,6 +54,10 @@ impl Activity {
         self.kinds.contains(&kind)
     }
 
+    pub fn traces_call(&self, kind: u32, id: u32) -> bool {
+        *self.calls.get(&(kind, id)).unwrap_or(&self.traces(kind))
+    }
+
     /// Whether the nodes of a graph get no records. In CUPTI 13.5, that lasts once it has been so.
     pub fn hides_nodes(&self) -> bool {
         let lasts = || cupti_version() >= 130_500 || std::env::var("STANDIN_HIDES_NODES").is_ok();
@@ -62,7 +66,7 @@ impl Activity {
 
     pub fn emit(&mut self, record: Record) {
         let kind = record.word(0);
-        let wanted = *self.calls.get(&(kind, record.word(4))).unwrap_or(&self.traces(kind));
+        let wanted = self.traces_call(kind, record.word(4));
         let Some((request, _)) = self.client.filter(|_| wanted) else { return };
         let size = records::size_of_kind(kind);
         if self.buffers.last().is_none_or(|last| last.used + size > last.memory.len()) {
@@ -87,6 +91,14 @@ impl Activity {
         let held = self.buffers.iter_mut().flat_map(|buffer| &mut buffer.records);
         for record in held.filter(|it| matches!(it.word(0), KERNEL | SERIAL_KERNEL)) {
             record.ready_at = u64::MAX;
+        }
+    }
+
+    /// A whole launch puts its own times into the records that are held of an earlier launch.
+    pub fn overwrite_times(&mut self, correlation: u32, by: u64) {
+        let held = self.buffers.iter_mut().flat_map(|buffer| &mut buffer.records);
+        for record in held.filter(|it| it.is_kernel_of(correlation)) {
+            *record = record.clone().later_by(by);
         }
     }
 

@@ -10,7 +10,7 @@ use std::sync::{LazyLock, RwLock};
 use warplens_platform::host::{monotonic_ns, thread_id};
 
 use crate::activity::activity;
-use crate::records::Record;
+use crate::records::{DRIVER, Record};
 use crate::{Text, faults};
 
 type Callback = extern "C" fn(usize, u32, u32, *const ());
@@ -52,6 +52,7 @@ const FUNCTIONS: &[&CStr] = &[
     c"cuStreamWaitValue32_v2",
     c"cuMemBatchDecompressAsync",
     c"cuMemAllocManaged",
+    c"cuMemCreate",
     c"cudaDeviceSynchronize_v3020",
     c"cudaEventSynchronize_v3020",
     c"cudaFree_v3020",
@@ -74,8 +75,12 @@ pub fn function_id(name: &str) -> u32 {
     FUNCTIONS.iter().position(|it| it.to_bytes() == name.as_bytes()).unwrap_or(0) as u32
 }
 
+fn is_enabled(domain: u32, id: u32) -> bool {
+    ENABLED.read().unwrap().contains(&(domain, id))
+}
+
 fn notify<Data>(domain: u32, id: u32, data: &Data) {
-    let enabled = ENABLED.read().unwrap().contains(&(domain, id));
+    let enabled = is_enabled(domain, id);
     let subscriber = *SUBSCRIBER.read().unwrap();
     if let Some((callback, user)) = subscriber.filter(|_| enabled) {
         callback(user, domain, id, ptr::from_ref(data).cast());
@@ -107,7 +112,8 @@ struct CallData {
 
 /// Runs a driver function's `work`, which is given the call's correlation id.
 ///
-/// A call from inside a callback fires callbacks too, and shares the outer call's correlation.
+/// A call from inside a callback fires callbacks too, and shares the outer call's correlation. So
+/// do all later ones, if CUPTI heard a call's entry and was told to ignore its exit.
 pub fn driver_call<P>(name: &str, parameters: &P, symbol: Option<&CStr>, work: impl FnOnce(u32)) {
     static LAST_CORRELATION: AtomicU32 = AtomicU32::new(0);
     thread_local!(static UNDER_WAY: Cell<Option<u32>> = const { Cell::new(None) });
@@ -126,11 +132,15 @@ pub fn driver_call<P>(name: &str, parameters: &P, symbol: Option<&CStr>, work: i
         scratch: &mut scratch,
         correlation,
     };
+    let is_heard = || is_enabled(DRIVER_DOMAIN, id) || activity().traces_call(DRIVER, id);
+    let was_heard = is_heard();
     notify(DRIVER_DOMAIN, id, &data);
     work(correlation);
-    let result = faults::status();
+    let result = faults::result();
     notify(DRIVER_DOMAIN, id, &CallData { site: 1, result: &result, ..data });
-    UNDER_WAY.set(outer);
+    if !was_heard || is_heard() {
+        UNDER_WAY.set(outer);
+    }
     if outer.is_none() {
         let times = [start, monotonic_ns()];
         activity().emit(Record::driver_call(id, thread_id(), correlation, result, times));
@@ -157,14 +167,6 @@ export! {
             enabled.retain(|it| it.0 != domain);
         }
         if on == 0 { enabled.remove(&(domain, id)) } else { enabled.insert((domain, id)) };
-    }
-    fn standin_watched_calls(count: &mut usize) {
-        // Later windows need these, and a program makes them only as it sets itself up.
-        let is_rare = |id: u32| {
-            let name = FUNCTIONS[id as usize].to_string_lossy();
-            name.contains("Capture") || name.contains("Managed")
-        };
-        *count = ENABLED.read().unwrap().iter().filter(|it| it.0 == DRIVER_DOMAIN && !is_rare(it.1)).count();
     }
     fn cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char) {
         let in_domain = |it: &&&CStr| it.to_bytes().starts_with(b"cuda") == (domain == RUNTIME_DOMAIN);

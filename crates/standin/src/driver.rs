@@ -73,8 +73,8 @@ export! {
         query[3] = c"GH100".as_ptr();
     }
 
-    fn cuptiGetContextId(_context: usize, id: &mut u32) {
-        *id = 1;
+    fn cuptiGetContextId(context: usize, id: &mut u32) {
+        *id = 1 + u32::from(context == GREEN_CONTEXT);
     }
     fn cuptiGetStreamIdEx(_context: usize, stream: usize, _per_thread: u8, id: &mut u32) {
         *id = stream as u32;
@@ -112,6 +112,9 @@ export! {
     }
     fn standin_clears(count: &mut usize) {
         *count = CLEARS.load(Ordering::Relaxed);
+    }
+    fn cuMemCreate() {
+        driver_call("cuMemCreate", &(), None, |_| {});
     }
     fn cuIpcOpenMemHandle_v2() {
         driver_call("cuIpcOpenMemHandle_v2", &(), None, |_| {});

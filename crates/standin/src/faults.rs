@@ -8,8 +8,10 @@ use crate::pc_sampling;
 use crate::profiler::{pm_sampling, range};
 
 const ILLEGAL_ADDRESS: u32 = 700;
+const OUT_OF_RESOURCES: u32 = 701;
 
 static NEXT_KERNEL_FAULTS: AtomicBool = AtomicBool::new(false);
+static REFUSES_LAUNCHES: AtomicBool = AtomicBool::new(false);
 static STATUS: AtomicU32 = AtomicU32::new(0);
 
 /// What every call returns: after a fault, its error.
@@ -17,17 +19,25 @@ pub fn status() -> u32 {
     STATUS.load(Ordering::Relaxed)
 }
 
-/// Whether the kernel that is starting faults, and so never ends.
+/// What a call's record says that it returned.
+pub fn result() -> u32 {
+    if REFUSES_LAUNCHES.load(Ordering::Relaxed) { OUT_OF_RESOURCES } else { status() }
+}
+
+/// Whether the kernel that is starting faults or is refused, and so never ends.
 pub fn strikes() -> bool {
     let strikes = NEXT_KERNEL_FAULTS.swap(false, Ordering::Relaxed);
     if strikes {
         STATUS.store(ILLEGAL_ADDRESS, Ordering::Relaxed);
         activity().lose_times();
     }
-    strikes
+    strikes || REFUSES_LAUNCHES.load(Ordering::Relaxed)
 }
 
 export! {
+    fn standin_refuse_launches(on: u32) {
+        REFUSES_LAUNCHES.store(on != 0, Ordering::Relaxed);
+    }
     fn standin_fault_in_next_kernel() {
         NEXT_KERNEL_FAULTS.store(true, Ordering::Relaxed);
     }

@@ -70,6 +70,8 @@ static GRAPHS: Table<Vec<usize>> = Table::new();
 static EXECUTABLES: Table<Vec<usize>> = Table::new();
 /// For each of those, whether whole graphs were traced as it was made.
 static PREPARED: Mutex<BTreeMap<usize, bool>> = Mutex::new(BTreeMap::new());
+/// And the correlation of its last launch, if that was by nodes.
+static LAST_BY_NODES: Mutex<BTreeMap<usize, u32>> = Mutex::new(BTreeMap::new());
 
 static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 /// How often something has been done that invalidates every capture under way.
@@ -172,6 +174,11 @@ export! {
                 assert!(PREPARED.lock().unwrap()[&executable], "CUPTI can crash on such a graph");
                 let times = [start, kernels::free_at()];
                 activity().emit(Record::graph(executable as u32, stream as u32, correlation, times));
+                if let Some(last) = LAST_BY_NODES.lock().unwrap().remove(&executable) {
+                    activity().overwrite_times(last, 3_600_000_000_000);
+                }
+            } else {
+                LAST_BY_NODES.lock().unwrap().insert(executable, correlation);
             }
         });
     }

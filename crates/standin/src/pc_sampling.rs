@@ -1,5 +1,6 @@
 //! PC sampling. Each microsecond of a kernel gives samples at the offsets that a test has set.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::slice;
 use std::sync::Mutex;
@@ -97,10 +98,17 @@ pub fn last_cubin() -> u64 {
 pub fn observe(function: &'static CStr, duration_ns: u64) {
     let Sampler { running, cubin, offsets, unread, period, .. } = &mut *SAMPLER.lock().unwrap();
     let offsets = if offsets.is_empty() { &[0x10, 0x20][..] } else { offsets };
-    let sampled = offsets.iter().filter(|_| *running);
+    let is_sampled = *running && is_known(function, true);
+    let sampled = offsets.iter().filter(|_| is_sampled);
     unread.extend(sampled.map(|&offset| {
         (*cubin, function, offset, (((duration_ns / 1000) << 14) >> *period) as u32)
     }));
+}
+
+/// Whether the sampler can place a function, which depends on whether it or the patcher met it first.
+pub fn is_known(function: &'static CStr, by_sampler: bool) -> bool {
+    static KNOWN: Mutex<BTreeMap<&CStr, bool>> = Mutex::new(BTreeMap::new());
+    *KNOWN.lock().unwrap().entry(function).or_insert(by_sampler)
 }
 
 fn set_running(running: bool) -> u32 {

@@ -65,6 +65,10 @@ impl Record {
         u32::from_ne_bytes(*self.bytes[offset..].first_chunk().unwrap())
     }
 
+    pub fn is_kernel_of(&self, correlation: u32) -> bool {
+        self.word(0) == KERNEL && self.word(92) == correlation
+    }
+
     pub fn kernel(kind: u32, launch: &Launch, times: [u64; 2]) -> Self {
         let record = Self::new(kind, 216)
             .with_times(16, times)

@@ -13,6 +13,7 @@ use crate::records::KERNEL;
 use crate::{graphs, pc_sampling};
 
 const INVALID_OPERATION: u32 = 7;
+const OUT_OF_MEMORY: u32 = 8;
 const FIRST_ID: u64 = 100;
 const METRICS: [&CStr; 9] = [
     c"smsp__sass_inst_executed",
@@ -83,6 +84,7 @@ pub fn observe(function: &'static CStr, warps: u64) {
         return;
     }
     assert!(!pc_sampling::is_enabled() && !range::is_enabled() && !activity().traces(KERNEL));
+    pc_sampling::is_known(function, false);
     for row in if rows.is_empty() { &USUAL_ROWS[..] } else { rows } {
         let mut counts = row.map(|count| count * warps);
         counts[0] = row[0];
@@ -110,11 +112,10 @@ export! {
         let configs = unsafe { slice::from_raw_parts(call.1.1, call.1.0) };
         assert!(configs.iter().all(|config| config.1 == 0), "only the whole GPU is counted");
         let ids = configs.iter().map(|config| config.0).collect();
-        status(PATCHER.lock().unwrap().metrics.replace(ids).is_none())
+        // As CUPTI 13.0 does, whether or not the first was unset.
+        if PATCHER.lock().unwrap().metrics.replace(ids).is_some() { OUT_OF_MEMORY } else { 0 }
     }
-    fn cuptiSassMetricsUnsetConfig() {
-        status(PATCHER.lock().unwrap().metrics.take().is_some())
-    }
+    fn cuptiSassMetricsUnsetConfig() {}
     fn cuptiSassMetricsEnable() {
         let mut patcher = PATCHER.lock().unwrap();
         let is_allowed = patcher.metrics.is_some() && !patcher.is_enabled && !graphs::break_captures();

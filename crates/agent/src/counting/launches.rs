@@ -105,6 +105,7 @@ impl Counting {
         launch: KernelLaunch<'_>,
         is_waiter: bool,
     ) {
+        self.green_streams.note(self.services, launch.stream);
         let kernel = state.kernels.of_launch(self, &launch);
         let mut planned = state.kernels.plan(self, &kernel, call, launch.stream, None);
         if kernel.communicates {

@@ -39,6 +39,7 @@ mod application;
 mod context_profiler;
 mod copies;
 mod graphs;
+mod green_streams;
 mod kernels;
 mod launches;
 mod lending;
@@ -64,6 +65,7 @@ use warplens_spool::Replay;
 use self::context_profiler::ContextProfiler;
 use self::copies::Copies;
 use self::graphs::{Graphs, NodeLabels};
+use self::green_streams::GreenStreams;
 use self::kernels::Kernels;
 use self::pinned::{Pinned, Search};
 use self::results::Results;
@@ -111,6 +113,7 @@ pub(crate) struct Counting {
     replayed_calls: Mutex<HashMap<u32, (u64, u64)>>,
     /// The calls that launched a graph inside a pass, where its kernels are traced as usual.
     whole_graphs: Mutex<HashSet<u32>>,
+    green_streams: GreenStreams,
     /// The size of the buffer that empties the cache, by which its records are known.
     scratch_bytes: AtomicU64,
 }
@@ -158,6 +161,7 @@ impl Counting {
             labels: NodeLabels::default(),
             replayed_calls: Mutex::default(),
             whole_graphs: Mutex::default(),
+            green_streams: GreenStreams::default(),
             scratch_bytes: AtomicU64::new(0),
         }));
         use CallKind::*;
@@ -246,6 +250,9 @@ impl Feature for Counting {
                     let call = lock(&self.replayed_calls).get(&execution.correlation).copied();
                     (execution.start, execution.end) = call.unwrap_or_default();
                 }
+                let green =
+                    serial.then(|| self.green_streams.context_of(execution.stream)).flatten();
+                execution.context = green.unwrap_or(execution.context);
                 *serial |= is_in_whole_graph;
                 true
             }

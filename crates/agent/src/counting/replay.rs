@@ -37,7 +37,10 @@ pub(super) fn shared_memory(
     let function = call.function().to_string_lossy();
     match kind {
         CallKind::AllocateManaged => Some("managed memory".into()),
-        // CUPTI 13.0 crashes at exit if a pool has given back memory that a replay had saved.
+        // CUPTI 13.0 crashes at exit if memory that a replay had saved has since been unmapped.
+        CallKind::Allocate if function == "cuMemCreate" => {
+            Some("memory that it maps itself".into())
+        }
         CallKind::Allocate if function.contains("Async") => Some("stream-ordered memory".into()),
         CallKind::Share if !function.starts_with("cuMemHost") => Some(function.into()),
         _ => None,

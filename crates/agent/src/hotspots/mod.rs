@@ -4,6 +4,7 @@
 //! other filters switch sampling on and off between launches. `--source` adds counts of the same
 //! instructions, and decides itself which launches are sampled.
 
+mod launches;
 mod samplers;
 mod source;
 mod tally;
@@ -22,6 +23,7 @@ use warplens_platform::guest;
 use warplens_platform::host::monotonic_ns;
 use warplens_spool::{Plan, Selection};
 
+use self::launches::Launches;
 use self::samplers::{Samplers, Sink, Target};
 use self::source::{Launching, Source, Turns};
 use self::tally::Tally;
@@ -55,6 +57,7 @@ pub(crate) struct Hotspots {
     /// Taken in callbacks during which the driver holds locks, so never held across a CUDA call.
     tally: Mutex<Tally>,
     state: Mutex<State>,
+    launches: Launches,
     source: Option<Source>,
 }
 
@@ -73,13 +76,6 @@ struct State {
     counts: Counts,
     next_write: u64,
     has_finished: bool,
-}
-
-impl State {
-    /// Whether waiting for the GPU is sure to end.
-    fn is_free_to_wait(&mut self) -> bool {
-        self.queuing == 0 && self.waiters.unfinished_after_hold().is_none()
-    }
 }
 
 /// What the filters make of a launch on a selected GPU.
@@ -113,6 +109,7 @@ impl Feature for Hotspots {
             _ if is_own() => {}
             Event::Call(call) => own(|| self.on_call(call)),
             Event::ContextEnding(context) => own(|| {
+                self.source.iter().for_each(|source| source.end_contexts(|it| it == context));
                 let mut state = lock(&self.state);
                 state.waiters.forget(context);
                 self.collect(&mut state, |samplers, sink| {
@@ -136,7 +133,7 @@ impl Feature for Hotspots {
     fn end_window(&self) {
         let mut state = lock(&self.state);
         own(|| {
-            if !state.has_finished && !self.captures.any() && state.is_free_to_wait() {
+            if !state.has_finished && !self.captures.any() && self.is_free_to_wait(&mut state) {
                 self.collect(&mut state, |samplers, sink| samplers.stop(self.services, sink));
             }
         });
@@ -145,6 +142,7 @@ impl Feature for Hotspots {
 
     fn finish(&self) {
         let mut state = lock(&self.state);
+        self.launches.wait_for_none();
         own(|| {
             self.collect(&mut state, |samplers, sink| samplers.end(self.services, |_| true, sink))
         });
@@ -172,6 +170,7 @@ impl Hotspots {
             captures: Captures::default(),
             tally: Mutex::new(Tally::new(plan.source)),
             state: Mutex::new(State { turns, ..State::default() }),
+            launches: Launches::default(),
             source,
         }));
         services.switch.watch(&[KernelLaunch, GraphLaunch, Gate, BeginCapture, EndCapture]);
@@ -221,12 +220,15 @@ impl Hotspots {
         match (kind, call.site()) {
             (KernelLaunch | GraphLaunch | Gate, Site::Enter) => {
                 let mut launching = self.source.as_ref().and_then(Source::enter);
-                self.launching(call, launching.as_mut());
+                let state = &mut *lock(&self.state);
+                self.launching(state, call, launching.as_mut());
+                self.launches.enter();
                 if let Some(launching) = launching {
                     launching.hold_until_exit();
                 }
             }
             (KernelLaunch | GraphLaunch | Gate, Site::Exit) => {
+                self.launches.exit();
                 let mut launching = Launching::of_this_thread();
                 if let Some(launching) = &mut launching {
                     self.end_turn(call, launching);
@@ -252,8 +254,12 @@ impl Hotspots {
         }
     }
 
-    fn launching(&self, call: ApiCallback<'_>, launching: Option<&mut Launching>) {
-        let state = &mut *lock(&self.state);
+    fn launching(
+        &self,
+        state: &mut State,
+        call: ApiCallback<'_>,
+        launching: Option<&mut Launching>,
+    ) {
         if state.has_finished {
             return;
         }
@@ -339,7 +345,14 @@ impl Hotspots {
 
     /// Returns false, at once, if the wait might never end.
     fn wait_for_gpu(&self, state: &mut State) -> bool {
-        state.is_free_to_wait() && self.services.driver.synchronize().is_ok()
+        self.is_free_to_wait(state) && self.services.driver.synchronize().is_ok()
+    }
+
+    /// Whether waiting for the GPU, and switching the sampler, is sure to end.
+    fn is_free_to_wait(&self, state: &mut State) -> bool {
+        state.queuing == 0
+            && state.waiters.unfinished_after_hold().is_none()
+            && self.launches.wait_for_none()
     }
 
     fn switch(&self, state: &mut State, target: Target, on: bool) {

@@ -43,6 +43,8 @@ struct Window {
     /// The kernels that can launch work, by their mangled names.
     launchers: BTreeSet<String>,
     has_graphs: bool,
+    /// The bodies of conditional nodes have no correlation, and may be all that a graph has.
+    has_bodies: bool,
     decompressions: u64,
 }
 
@@ -102,6 +104,7 @@ impl Feature for Unrecorded {
             Activity::Kernel(Kernel { execution, name, .. }) => {
                 window.ledger.add(Entry::Work, execution.correlation);
                 window.has_graphs |= execution.graph.is_some();
+                window.has_bodies |= execution.graph.is_some() && execution.correlation == 0;
                 if let Some(name) = name.filter(|name| self.services.code.launches_work(name))
                     && window.launchers.len() < MAX_LAUNCHERS_NAMED
                 {
@@ -133,7 +136,7 @@ impl Feature for Unrecorded {
             let seen = format!("kernel launches that succeeded and have no record: {kernels}");
             report(Severity::Warning, seen, "Try a newer CUPTI: `warplens cupti install`.");
         }
-        if graphs > 0 {
+        if graphs > 0 && !window.has_bodies {
             let seen = format!("graph launches that succeeded and have no record: {graphs}");
             report(
                 Severity::Note,

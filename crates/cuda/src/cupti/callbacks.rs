@@ -283,11 +283,6 @@ impl Subscription {
         self.enable(CUPTI_CB_DOMAIN_DRIVER_API, id)
     }
 
-    /// Asks for those calls, or for an end to them.
-    pub fn set_watched(self, id: u32, on: bool) -> Result<()> {
-        self.switch(CUPTI_CB_DOMAIN_DRIVER_API, id, on)
-    }
-
     /// Lets another client subscribe.
     pub fn end(self) -> Result<()> {
         let Self { cupti, handle } = self;
@@ -295,11 +290,7 @@ impl Subscription {
     }
 
     fn enable(self, domain: u32, id: u32) -> Result<()> {
-        self.switch(domain, id, true)
-    }
-
-    fn switch(self, domain: u32, id: u32, on: bool) -> Result<()> {
-        demand::switch_our_callback(self, domain, id, on)
+        demand::enable_our_callback(self, domain, id)
     }
 
     pub(super) fn switch_callback(self, domain: u32, id: u32, on: bool) -> Result<()> {

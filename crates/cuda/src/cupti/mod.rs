@@ -32,7 +32,7 @@ pub use launch::{GraphLaunch, KernelLaunch};
 pub use migrations::{Migration, MigrationCause, MigrationKind};
 pub use pc_sampling::{PcSample, PcSampler};
 pub use records::{Activity, Allocation, ApiCall, Execution, Kernel, MemoryKind, Transfer};
-pub use sass_metrics::{SassCount, SassCounter};
+pub use sass_metrics::{SassConfig, SassCount, SassCounter};
 pub use waits::Wait;
 
 functions! {

@@ -81,14 +81,21 @@ pub struct SassCount<'a> {
     pub value: u64,
 }
 
+/// The metrics that a GPU counts. They are chosen once and for good, since CUPTI 13.0 answers any
+/// later choice with "out of memory", even after the first was unset.
+pub struct SassConfig {
+    cupti: &'static Cupti,
+    device: u32,
+    metric_count: usize,
+}
+
 /// While this lives, every kernel that its context launches is patched and counted.
 ///
 /// Make it, read it and drop it with the context current and idle.
 pub struct SassCounter {
     cupti: &'static Cupti,
     context: Context,
-    device: u32,
-    configs: Vec<Config>,
+    metric_count: usize,
     is_enabled: bool,
 }
 
@@ -120,33 +127,38 @@ impl Cupti {
         Ok(all.iter().filter_map(named).collect())
     }
 
-    /// Begins to count these metrics. A kernel is patched only as it is launched.
-    pub fn sass_counter(
+    /// Chooses a GPU's metrics. Call it once for each GPU, with one of its contexts current.
+    pub fn sass_config(
         &'static self,
-        context: Context,
         device: u32,
         metrics: impl Iterator<Item = u64>,
-    ) -> Result<SassCounter> {
+    ) -> Result<SassConfig> {
         let whole_gpu = CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU as u8;
-        let mut configs: Vec<_> =
-            metrics.map(|id| Config { metricId: id, outputGranularity: whole_gpu }).collect();
+        let configs = metrics.map(|id| Config { metricId: id, outputGranularity: whole_gpu });
+        let configs = Vec::from_iter(configs).leak();
         let mut request = CUpti_SassMetricsSetConfig_Params {
             numOfMetricConfig: configs.len(),
             pConfigs: configs.as_mut_ptr(),
             deviceIndex: device,
             ..Default::default()
         };
-        // SAFETY: the counter keeps the list until the configuration is unset.
+        // SAFETY: the list is never freed.
         unsafe { call!(self.sass_metrics, cuptiSassMetricsSetConfig(&mut request)) }?;
-        let mut counter = SassCounter { cupti: self, context, device, configs, is_enabled: false };
+        Ok(SassConfig { cupti: self, device, metric_count: configs.len() })
+    }
+}
+
+impl SassConfig {
+    /// Begins to count in one of its GPU's contexts. A kernel is patched only as it is launched.
+    pub fn count(&self, context: Context) -> Result<SassCounter> {
+        let Self { cupti, metric_count, .. } = *self;
         let mut request = CUpti_SassMetricsEnable_Params {
             ctx: context,
             enableLazyPatching: 1,
             ..Default::default()
         };
-        call!(self.sass_metrics, cuptiSassMetricsEnable(&mut request))?;
-        counter.is_enabled = true;
-        Ok(counter)
+        call!(cupti.sass_metrics, cuptiSassMetricsEnable(&mut request))?;
+        Ok(SassCounter { cupti, context, metric_count, is_enabled: true })
     }
 }
 
@@ -161,7 +173,7 @@ impl SassCounter {
             return Ok(());
         }
         // The header can be read as counting the instances of one metric, or of all. This fits both.
-        let room = instances * self.configs.len().max(1);
+        let room = instances * self.metric_count.max(1);
         let mut values: Vec<_> =
             (0..records * room).map(|_| Value { metricId: 0, value: 0 }).collect();
         let record = |values: &mut [Value]| CUpti_SassMetrics_Data {
@@ -209,11 +221,22 @@ impl SassCounter {
 
 impl Drop for SassCounter {
     fn drop(&mut self) {
-        let cupti = self.cupti;
         let _ = self.unpatch();
+    }
+}
+
+impl Drop for SassConfig {
+    fn drop(&mut self) {
         let mut request =
             CUpti_SassMetricsUnsetConfig_Params { deviceIndex: self.device, ..Default::default() };
+        let cupti = self.cupti;
         let _ = call!(cupti.sass_metrics, cuptiSassMetricsUnsetConfig(&mut request));
+    }
+}
+
+impl std::fmt::Debug for SassConfig {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("SassConfig").finish_non_exhaustive()
     }
 }
 

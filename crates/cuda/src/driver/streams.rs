@@ -37,8 +37,7 @@ pub struct Fence {
 impl Driver {
     /// Puts a fence behind a stream's work.
     pub fn fence(&'static self, stream: Stream) -> Result<Fence> {
-        let mut context = Context::default();
-        call!(self.streams, cuStreamGetCtx(stream, &mut context))?;
+        let context = self.context_of(stream)?;
         let _current = self.enter(context)?;
         let fence = self.new_fence(context)?;
         call!(self.streams, cuEventRecord(fence.event, stream)).map(|()| fence)
@@ -67,6 +66,12 @@ impl Driver {
     pub fn is_green(&self, stream: Stream) -> bool {
         let mut green = 0;
         call!(self.streams, cuStreamGetGreenCtx(stream, &mut green)).is_ok() && green != 0
+    }
+
+    /// The context of a stream. That of a green context's stream stands for the green one.
+    pub fn context_of(&self, stream: Stream) -> Result<Context> {
+        let mut context = Context::default();
+        call!(self.streams, cuStreamGetCtx(stream, &mut context)).map(|()| context)
     }
 
     /// Loads the code of a `CUkernel` or `CUfunction` now, as its first launch would.

@@ -71,9 +71,9 @@ pub struct Args {
     #[arg(long)]
     stacks: bool,
     /// Sample the source lines at which warps wait, and why
-    #[arg(long, conflicts_with_all = ["counters", "sample"])]
+    #[arg(long, conflicts_with = "sample")]
     hotspots: bool,
-    /// Count and sample each line and machine instruction of the selected kernels
+    /// Count each line and machine instruction of the selected kernels; --hotspots adds stalls
     #[arg(long, conflicts_with = "sample")]
     source: bool,
     /// Show top kernels, GPU busy share and memory under the program's output as it runs
@@ -205,8 +205,12 @@ impl Args {
             "`--source` needs the GPU's counters to itself; give `--set quick` a run of its own, \
              or use `--set basic`",
         );
-        let ours =
-            reruns_window.or(self.counters.contradiction()).or(picks_sampled).or(samples_twice);
+        let takes_no_turns = (self.hotspots && !self.source && self.counters.are_asked()).then_some(
+            "`--hotspots` needs the GPU's counters to itself; add `--source`, under which they take \
+             turns",
+        );
+        let ours = reruns_window.or(self.counters.contradiction()).or(picks_sampled);
+        let ours = ours.or(samples_twice).or(takes_no_turns);
         ours.map(str::to_owned).or_else(|| self.filter.contradiction())
     }
 
@@ -246,6 +250,7 @@ impl Args {
             arguments: self.args,
             stacks: self.stacks,
             hotspots: self.hotspots || self.source,
+            samples_first: self.hotspots && self.source,
             source: self.source,
             live: self.live,
             max_bytes: self.max_size.or(self.light.then_some(LIGHT_SIZE)).map(|size| size.as_u64()),

@@ -89,6 +89,10 @@ impl CounterOptions {
         }))
     }
 
+    pub fn are_asked(&self) -> bool {
+        !self.metrics.is_empty() || !self.set.is_empty()
+    }
+
     /// Whether counters are sampled, rather than read in passes.
     pub fn is_quick(&self) -> bool {
         self.set.iter().any(|set| set.eq_ignore_ascii_case(sets::QUICK))

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::test_env::{TestEnv, python};
+use crate::test_env::{Ended, TestEnv, python};
 
 /// `until` goes on launching until the stand-in's kernels are traced, or are not.
 const LOOP: &str = "
@@ -25,14 +25,33 @@ fn two_bursts() -> String {
     format!("{LOOP}until(False); until(True); until(False); print(launches)")
 }
 
+/// The last launch by nodes in a burst may be left out.
+fn expect_all_but_one_a_burst(run: &Ended, launches: &str) {
+    let sql = format!(
+        "SELECT {launches} - count(DISTINCT correlation) BETWEEN 0 AND (SELECT count(*) FROM bursts)
+        FROM graph_launches WHERE end_ns > start_ns"
+    );
+    assert_eq!(run.rows(&sql), "1");
+}
+
+#[test]
+fn a_wait_that_outlasts_a_burst_leaves_later_calls_their_own_correlations() {
+    let body = format!(
+        "{LOOP}def step(): launch('eager', seconds=0.04); cuda.cuCtxSynchronize()
+    until(False); until(True)"
+    );
+    let shared = "SELECT count(*) - count(DISTINCT correlation) FROM kernels WHERE name = 'eager'";
+    assert_eq!(TestEnv::new().run(&["--light"], &body).rows(shared), "0");
+}
+
 #[test]
 fn every_graph_launch_is_timed_and_the_rest_comes_in_bursts() {
     let run = TestEnv::new().run(&["--light"], &two_bursts());
     assert_eq!((run.status, run.causes().as_str()), (0, ""));
     let launches = run.stdout.trim();
-    let all =
-        "SELECT count(*), count(DISTINCT correlation) FROM graph_launches WHERE end_ns > start_ns";
-    assert_eq!(run.rows(all), format!("{launches} {launches}"));
+    expect_all_but_one_a_burst(&run, launches);
+    let overwritten = "SELECT count(*) FROM kernels WHERE end_ns > (SELECT wall_ns FROM run)";
+    assert_eq!(run.rows(overwritten), "0");
     let kinds = "SELECT DISTINCT nodes FROM graph_launches ORDER BY correlation";
     assert_eq!(run.rows(kinds), "NULL, 2");
     // One call can be under way as a burst begins.
@@ -50,7 +69,7 @@ fn every_graph_launch_is_timed_and_the_rest_comes_in_bursts() {
 fn a_graph_that_is_being_launched_as_a_burst_ends_is_not_lost() {
     let body = two_bursts().replace("launch('first');", "cuda.standin_capture_host_call(20);");
     let run = TestEnv::new().run(&["--light"], &body);
-    assert_eq!(run.rows("SELECT count(*) FROM graph_launches"), run.stdout.trim());
+    expect_all_but_one_a_burst(&run, run.stdout.trim());
 }
 
 #[test]
@@ -89,8 +108,8 @@ fn graphs_that_are_made_in_a_burst_or_a_pause_can_be_timed_whole() {
     );
     let run = TestEnv::new().run(&["--light", "--profile-from-start", "off"], &body);
     assert_eq!((run.status, run.causes().as_str()), (0, ""));
-    let counts = "SELECT count(*), count(DISTINCT graph) FROM graph_launches";
-    assert_eq!(run.rows(counts), format!("{} 2", run.stdout.trim()));
+    expect_all_but_one_a_burst(&run, run.stdout.trim());
+    assert_eq!(run.rows("SELECT count(DISTINCT graph) FROM graph_launches"), "2");
 }
 
 #[test]
@@ -109,7 +128,7 @@ fn each_stop_saves_a_light_profile_of_its_own_window() {
     let counts: Vec<_> = run.stdout.lines().map(str::to_owned).collect();
     for (name, launches) in ["p.wlens", "p.2.wlens"].into_iter().zip(counts) {
         run.profile = test_env.path(name);
-        assert_eq!(run.rows("SELECT count(*) FROM graph_launches"), launches);
+        expect_all_but_one_a_burst(&run, &launches);
         assert_eq!(
             run.rows("SELECT DISTINCT name FROM kernels ORDER BY 1"),
             "eager, first, second"

@@ -42,3 +42,11 @@ fn decompression_has_its_call_and_a_finding() {
     ended.expect(0, "a 1", "work-not-recorded").says("decompression engine: 1");
     assert_eq!(ended.rows("SELECT count(*) FROM api_calls WHERE name GLOB '*Decompress*'"), "1");
 }
+
+#[test]
+fn a_launch_that_is_refused_is_no_lost_record() {
+    let body = "
+        work('a'); cuda.standin_refuse_launches(1); launch('large')
+        cuda.standin_refuse_launches(0); work('a')";
+    TestEnv::new().run(&[], body).expect(0, "a 2", "");
+}

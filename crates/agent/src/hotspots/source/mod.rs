@@ -18,6 +18,7 @@ use std::time::Duration;
 use warplens_causes::Finding;
 use warplens_cuda::cubin::RuntimeCall;
 use warplens_cuda::cupti::{ApiCallback, KernelLaunch};
+use warplens_cuda::driver::Context;
 use warplens_names::is_communication;
 use warplens_spool::Plan;
 use warplens_spool::instructions::InstructionCounts;
@@ -79,6 +80,13 @@ impl Source {
         Some(Launching { patcher, patched: None })
     }
 
+    /// Ends all counting, if it was done in a context that is ending.
+    pub(super) fn end_contexts(&'static self, is_ending: impl Fn(Context) -> bool) {
+        if let Some(mut patcher) = self.patcher.take(LOCK_TIMEOUT) {
+            patcher.end_contexts(is_ending);
+        }
+    }
+
     /// Gives a new window a whole budget, and the finding that still holds for it.
     pub(super) fn begin_window(&'static self) -> Option<Finding> {
         let mut patcher = self.patcher.take(LOCK_TIMEOUT)?;
@@ -122,7 +130,9 @@ impl Hotspots {
                 if let (Counts::Due(_), Some(launch)) = (&kernel.counts, launch) {
                     kernel.counts = self.prospect(call, launch, selected.target, patcher, may_wait);
                 }
-                if kernel.counts == Counts::Due(None) { Turn::Count } else { turns.propose(key) }
+                let is_due = kernel.counts == Counts::Due(None);
+                let is_ready = !self.services.session.plan.samples_first || turns.has_sampled(key);
+                if is_due && is_ready { Turn::Count } else { turns.propose(key) }
             }
             _ if first.is_some() && selected.is_admitted => Turn::Rest,
             _ => return,
@@ -141,6 +151,9 @@ impl Hotspots {
             state.set_counts(key, turn, Counts::Never(None));
         }
         if let Some(turns) = &mut state.turns {
+            if launching.patched.is_some() {
+                turns.note_patch(key);
+            }
             turns.take(key, turn);
         }
     }

@@ -5,10 +5,11 @@ use std::collections::hash_map::Entry;
 use std::ffi::{CStr, CString};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use warplens_causes::Finding;
 use warplens_counters::Error;
-use warplens_cuda::cupti::{ActivityKind, SassCounter};
+use warplens_cuda::cupti::{ActivityKind, SassConfig, SassCounter};
+use warplens_cuda::driver::Context;
 use warplens_cuda::profiler::Profiler;
 use warplens_spool::instructions::InstructionMetric::{self, *};
 
@@ -38,8 +39,11 @@ pub(super) type Functions = BTreeMap<(u32, CString), Vec<(u32, InstructionMetric
 
 #[derive(Default)]
 pub(in crate::hotspots) struct Patcher {
-    /// Of each GPU, by id.
-    metrics: HashMap<u32, BTreeMap<u64, InstructionMetric>>,
+    /// Each GPU's metrics, by their ids.
+    gpus: HashMap<u32, (BTreeMap<u64, InstructionMetric>, SassConfig)>,
+    /// Those in which a launch was patched.
+    contexts: HashSet<Context>,
+    has_ended: bool,
     open: Option<(SassCounter, u32, Instant)>,
     spent: Duration,
     failures: u32,
@@ -52,7 +56,9 @@ pub(in crate::hotspots) struct Patcher {
 impl Patcher {
     /// Why no more launches are counted, if they once could be.
     pub(super) fn limit(&self, services: &Services) -> Option<&'static str> {
-        if self.failures >= MAX_FAILURES {
+        if self.has_ended {
+            Some("CUPTI counts no more once a context in which it counted is destroyed")
+        } else if self.failures >= MAX_FAILURES {
             Some("counting was given up after three failures")
         } else if self.spent > BUDGET && services.session.plan.selection.count.is_none() {
             Some("counting had taken 60 s; choose fewer kernels with -k, or give -c")
@@ -63,6 +69,15 @@ impl Patcher {
 
     pub(super) fn begin_window(&mut self) {
         (self.spent, self.failures) = (Duration::ZERO, 0);
+    }
+
+    /// CUPTI can crash at exit if its configuration outlives a context that was patched, and it
+    /// takes no other.
+    pub(super) fn end_contexts(&mut self, is_ending: impl Fn(Context) -> bool) {
+        if self.contexts.iter().any(|&context| is_ending(context)) {
+            self.gpus.clear();
+            self.has_ended = true;
+        }
     }
 
     /// Has the next launch patched, and returns whether it will be. The GPU must be idle.
@@ -78,16 +93,19 @@ impl Patcher {
     fn open(&mut self, services: &Services, target: Target) -> Result<(), Finding> {
         let (Target { device, context }, began) = (target, Instant::now());
         services.check_switching()?;
-        if let Entry::Vacant(entry) = self.metrics.entry(device) {
-            entry.insert(find_metrics(services, device).map_err(|it| it.finding())?);
+        if let Entry::Vacant(entry) = self.gpus.entry(device) {
+            let metrics = find_metrics(services, device).map_err(|it| it.finding())?;
+            let config = services.cupti.sass_config(device, metrics.keys().copied());
+            entry.insert((metrics, config.map_err(|it| Error::from(it).finding())?));
         }
-        log::debug!("patching a launch to count {:?}", self.metrics[&device].values());
+        let (metrics, config) = &self.gpus[&device];
+        log::debug!("patching a launch to count {:?}", metrics.values());
         services.switch.open_pass(TRACED);
-        let ids = self.metrics[&device].keys().copied();
-        let counter = services.cupti.sass_counter(context, device, ids).map_err(|error| {
+        let counter = config.count(context).map_err(|error| {
             services.switch.close_pass(TRACED);
             Error::from(error).finding()
         })?;
+        self.contexts.insert(context);
         self.open = Some((counter, device, began));
         Ok(())
     }
@@ -100,7 +118,7 @@ impl Patcher {
         warps: u64,
     ) -> Result<(Vec<InstructionMetric>, Functions), String> {
         let (mut counter, device, began) = self.open.take().ok_or("it was not patched")?;
-        let (metrics, mut functions) = (&self.metrics[&device], Functions::new());
+        let (metrics, mut functions) = (&self.gpus[&device].0, Functions::new());
         let read = services.driver.synchronize().and_then(|()| {
             counter.read(|count| {
                 if let Some(&metric) = metrics.get(&count.metric) {

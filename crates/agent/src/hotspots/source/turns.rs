@@ -1,8 +1,9 @@
 //! Which launch gives what. It makes no CUDA call.
 //!
-//! A kernel's first launch is counted, and the later ones are sampled. With counters, only the
-//! second is sampled, and they get the rest. Where counters come first, those two are the first
-//! launches that they can spare.
+//! A kernel's first launch is counted, since it may be the only one. But CUPTI 13.0 gives no samples
+//! of a kernel that it patched before it had ever sampled it. So where samples are asked for too,
+//! the first launch is sampled, the second counted and the rest sampled, or left to the counters.
+//! Where counters come first, those two are the first launches that they can spare.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
@@ -54,13 +55,15 @@ pub(super) struct Kernel {
     pub(super) counts: Counts,
     taken: u64,
     sampled: u64,
+    /// Whether it was patched with no launch sampled, and so can have no samples.
+    was_counted_first: bool,
     pub(super) rested: u64,
 }
 
 impl Kernel {
     /// Whether it has yet to be counted or sampled.
     pub(super) fn wants_launch(&self) -> bool {
-        matches!(self.counts, Counts::Due(_)) || self.sampled == 0
+        matches!(self.counts, Counts::Due(_)) || self.sampled == 0 && !self.was_counted_first
     }
 }
 
@@ -102,8 +105,14 @@ impl Turns {
         }
         if is_taken {
             let counts = name.map_or(Counts::Never(None), |_| Counts::Due(None));
-            let new =
-                || Kernel { name: name.map(Into::into), counts, taken: 0, sampled: 0, rested: 0 };
+            let new = || Kernel {
+                name: name.map(Into::into),
+                counts,
+                taken: 0,
+                sampled: 0,
+                was_counted_first: false,
+                rested: 0,
+            };
             self.kernels.entry(key).or_insert_with(new).taken += 1;
         }
         self.kernel(key)
@@ -116,17 +125,35 @@ impl Turns {
     /// What a launch that is not counted should give. Each handover doubles the least length of a
     /// turn, so that a program with many kernels pays for few.
     pub(super) fn propose(&self, key: CodeId) -> Turn {
-        let wants_samples = self.kernels.get(&key).is_some_and(|kernel| match self.quota {
+        let kernel = self.kernels.get(&key).filter(|kernel| !kernel.was_counted_first);
+        let wants_samples = kernel.is_some_and(|kernel| match self.quota {
             Quota::All => true,
             Quota::Taken => kernel.sampled < kernel.taken,
             Quota::One => kernel.sampled == 0,
         });
-        let may_change = self.held >= (1 << self.handovers.min(MAX_DOUBLINGS)) / 4;
+        let may_change = self.may_change();
         let is_sampling = self.current == Turn::Sample;
         if (may_change && wants_samples) || (!may_change && is_sampling) {
             Turn::Sample
         } else {
             Turn::Rest
+        }
+    }
+
+    /// Whether a kernel has been sampled, and the sampler has had its turn.
+    pub(super) fn has_sampled(&self, key: CodeId) -> bool {
+        self.kernels.get(&key).is_some_and(|kernel| kernel.sampled > 0)
+            && (self.current != Turn::Sample || self.may_change())
+    }
+
+    fn may_change(&self) -> bool {
+        self.held >= (1 << self.handovers.min(MAX_DOUBLINGS)) / 4
+    }
+
+    /// Notes that a kernel's code has been patched.
+    pub(super) fn note_patch(&mut self, key: CodeId) {
+        if let Some(kernel) = self.kernel(key) {
+            kernel.was_counted_first = kernel.sampled == 0;
         }
     }
 
@@ -140,7 +167,7 @@ impl Turns {
         self.held += 1;
         self.current = turn;
         if let Some(kernel) = self.kernels.get_mut(&key) {
-            kernel.sampled += u64::from(turn == Turn::Sample);
+            kernel.sampled += u64::from(turn == Turn::Sample && !kernel.was_counted_first);
             kernel.rested += u64::from(turn == Turn::Rest);
         }
     }
@@ -164,7 +191,7 @@ impl Turns {
         let Self { quota, kernels, launched, sampled_elsewhere, .. } =
             std::mem::replace(self, fresh);
         let (mut uncounted, mut incomplete) = (Reasons::default(), Reasons::default());
-        for Kernel { name, counts, sampled, rested, .. } in kernels.values() {
+        for Kernel { name, counts, sampled, rested, was_counted_first, .. } in kernels.values() {
             let Some(name) = name else {
                 let symbols = sampled_elsewhere.iter().filter(|it| !launched.contains_key(*it));
                 // A subroutine's name begins so.
@@ -174,6 +201,13 @@ impl Turns {
                 continue;
             };
             match counts {
+                Counts::Due(None) if *sampled > 0 => {
+                    incomplete.add(
+                        "no launch was left for counts, which come first without --hotspots",
+                        name,
+                    );
+                    continue;
+                }
                 Counts::Due(None) => {
                     let why = "counters took every launch, and `--page source` puts source first";
                     incomplete.add(why, name);
@@ -187,6 +221,7 @@ impl Turns {
             let lacks = match (*sampled == 0, lacks_counters) {
                 (true, true) => "no launch was left for stalls, counters or a time",
                 (true, false) if *rested == 0 => "no launch was left for stalls or a time",
+                (true, false) if *was_counted_first => "stalls need --hotspots beside --source",
                 (true, false) => "no launch was left for stalls",
                 (false, true) => "no launch was left for counters",
                 (false, false) => continue,
@@ -226,13 +261,14 @@ impl Reasons {
 mod tests {
     use super::*;
 
-    /// The turn of each launch, if each kernel's first is counted.
+    /// The turn of each launch, if each kernel is counted once it has been sampled.
     fn play(turns: &mut Turns, launches: impl Iterator<Item = u32>) -> Vec<Turn> {
         let play_one = |number| {
             let key = CodeId::of(number);
-            let kernel = turns.arrive(key, Some(c"k"), true).unwrap();
-            let is_new = std::mem::replace(&mut kernel.counts, Counts::Done) != Counts::Done;
-            let turn = if is_new { Turn::Count } else { turns.propose(key) };
+            let has_sampled = turns.has_sampled(key);
+            let counts = &mut turns.arrive(key, Some(c"k"), true).unwrap().counts;
+            let is_due = has_sampled && std::mem::replace(counts, Counts::Done) != Counts::Done;
+            let turn = if is_due { Turn::Count } else { turns.propose(key) };
             turns.take(key, turn);
             turn
         };
@@ -242,7 +278,7 @@ mod tests {
     #[test]
     fn three_launches_of_each_of_two_kernels_give_both_everything() {
         let turns = play(&mut Turns::new(Quota::One), [1, 1, 1, 2, 2, 2].into_iter());
-        assert_eq!(turns, [Turn::Count, Turn::Sample, Turn::Rest].repeat(2));
+        assert_eq!(turns, [Turn::Sample, Turn::Count, Turn::Rest].repeat(2));
     }
 
     #[test]
@@ -252,8 +288,8 @@ mod tests {
         for quota in [Quota::All, Quota::One] {
             let mut turns = Turns::new(quota);
             let played = play(&mut turns, iteration.clone().cycle().take(600 * 12));
-            // After 12, a turn has 1,024 launches and so holds the loop. One more ends that turn.
-            assert!(turns.handovers <= 13, "{} handovers", turns.handovers);
+            // After 12, a turn has 1,024 launches and so holds the loop. Two more count and end.
+            assert!(turns.handovers <= 14, "{} handovers", turns.handovers);
             assert_eq!(turns.judge(), []);
             let last = if quota == Quota::All { Turn::Sample } else { Turn::Rest };
             assert!(played[600 * 8..].iter().all(|&turn| turn == last));

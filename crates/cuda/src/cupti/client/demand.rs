@@ -89,15 +89,14 @@ pub(in crate::cupti) fn switch_our_call(cupti: &Cupti, api: Api, id: u32, on: bo
     Ok(())
 }
 
-/// Switches a callback for us.
-pub(in crate::cupti) fn switch_our_callback(
+/// Switches a callback on for us.
+pub(in crate::cupti) fn enable_our_callback(
     subscription: Subscription,
     domain: u32,
     id: u32,
-    on: bool,
 ) -> Result<()> {
     let _demand = lock(&DEMAND);
-    OURS.set(domain, id, on);
+    OURS.set(domain, id, true);
     apply_callback(subscription, domain, id)
 }
 

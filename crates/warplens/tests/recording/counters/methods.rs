@@ -142,3 +142,12 @@ fn a_set_has_the_metrics_that_the_chip_has() {
     ended.expect(0, "a 20", "");
     assert_eq!(ended.results(), "a rotate 256 1000 25 1 12");
 }
+
+#[test]
+fn a_counted_launch_keeps_its_green_context() {
+    let body = "
+        import ctypes; cuda.cuInit(0); cuda.cuCtxPushCurrent_v2(ctypes.c_void_p(0x6ee))
+        launch('a', stream=7)";
+    let ended = TestEnv::new().count(FOUR_PASSES, "-c 1", body);
+    assert_eq!(ended.rows("SELECT context, perturbed FROM kernels"), "2 1");
+}

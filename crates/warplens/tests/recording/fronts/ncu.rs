@@ -74,6 +74,7 @@ fn where_replay_is_not_safe_it_rotates_says_why_and_copies_no_value() {
             "cuda.cuInit(0); cuda.cuMemAllocAsync(ctypes.byref(ctypes.c_uint64()), 8, None)",
             "stream-ordered memory",
         ),
+        ("cuda.cuInit(0); cuda.cuMemCreate()", "memory that it maps itself"),
         ("map_host_memory()", "pinned host memory"),
         ("set_memory(1 << 30, 80 << 30)", "79.0 GiB"),
     ] {
