@@ -112,6 +112,7 @@ impl Feature for Hotspots {
                 self.source.iter().for_each(|source| source.end_contexts(|it| it == context));
                 let mut state = lock(&self.state);
                 state.waiters.forget(context);
+                self.launches.wait_for_none();
                 self.collect(&mut state, |samplers, sink| {
                     samplers.end(self.services, |it| it == context, sink)
                 });

@@ -41,7 +41,9 @@ fn a_wait_that_outlasts_a_burst_leaves_later_calls_their_own_correlations() {
     until(False); until(True)"
     );
     let shared = "SELECT count(*) - count(DISTINCT correlation) FROM kernels WHERE name = 'eager'";
-    assert_eq!(TestEnv::new().run(&["--light"], &body).rows(shared), "0");
+    for options in [&["--light"][..], &["--light", "--trace", "kernels,api"]] {
+        assert_eq!(TestEnv::new().run(options, &body).rows(shared), "0", "{options:?}");
+    }
 }
 
 #[test]

@@ -4,6 +4,9 @@
 //! of a kernel that it patched before it had ever sampled it. So where samples are asked for too,
 //! the first launch is sampled, the second counted and the rest sampled, or left to the counters.
 //! Where counters come first, those two are the first launches that they can spare.
+//!
+//! Only a sampled launch prevents that loss. These did not: an earlier launch with no sampler, a
+//! sampler with no launch, patching all functions at once, and a disabled node of a graph.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};

@@ -91,6 +91,19 @@ fn each_start_names_its_own_profile_and_shutdown_ends_the_program() {
 }
 
 #[test]
+fn shutdown_ends_the_program_although_it_cannot_print() {
+    let test_env = test_env();
+    let mut server = Server::new(&test_env, "nsys launch --session-new s");
+    nsys(&test_env, "start --session s");
+    server.run("work('a')");
+    let mut shutdown = test_env.command(env!("CARGO_BIN_EXE_warplens"));
+    shutdown.args(["nsys", "shutdown", "--session", "s"]);
+    let full = std::fs::File::create("/dev/full").unwrap();
+    assert!(!shutdown.stdout(full).output().unwrap().status.success());
+    assert_eq!((server.wait(&test_env).status, sessions(&test_env)), (143, String::new()));
+}
+
+#[test]
 fn stop_saves_the_profile_of_a_server_that_goes_on() {
     let test_env = test_env();
     let mut server = Server::new(&test_env, "nsys profile -o p --duration 600");
