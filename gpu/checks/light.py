@@ -57,7 +57,7 @@ def values(case: Case) -> None:
     case.near("estimated launches", eager.get("count"), steps, 0.1)
     case.near("estimated time", eager.get("total_ns"), steps * EAGER_NS, 0.1)
     if divided:
-        case.near("estimated nodes", kernels.get("node", {}).get("count"), steps * NODES, 0.002)
+        case.near("estimated nodes", kernels.get("node", {}).get("count"), steps * NODES, 0.001)
     [gpu] = json.loads(report(case, run, "devices"))
     busy = (sum(graph["total_ns"] for graph in graphs) + steps * EAGER_NS) * 100 / loop_ns
     case.near("busy share", gpu["busy_percent"], busy, 0.07)

@@ -28,10 +28,11 @@ fn two_bursts() -> String {
 /// The last launch by nodes in a burst may be left out.
 fn expect_all_but_one_a_burst(run: &Ended, launches: &str) {
     let sql = format!(
-        "SELECT {launches} - count(DISTINCT correlation) BETWEEN 0 AND (SELECT count(*) FROM bursts)
+        "SELECT count(*) - count(DISTINCT correlation),
+            {launches} - count(*) BETWEEN 0 AND (SELECT count(*) FROM bursts WHERE detail = 'trace')
         FROM graph_launches WHERE end_ns > start_ns"
     );
-    assert_eq!(run.rows(&sql), "1");
+    assert_eq!(run.rows(&sql), "0 1");
 }
 
 #[test]
