@@ -47,8 +47,8 @@ struct State {
     /// How many features want the callbacks of each kind of call.
     watchers: HashMap<CallKind, u32>,
     watched_while_on: Vec<CallKind>,
-    /// The kinds whose callbacks are on.
-    heard: HashSet<CallKind>,
+    /// A bit for each kind whose callbacks are on.
+    heard: u32,
 }
 
 impl Switch {
@@ -97,7 +97,7 @@ impl Switch {
         }
         if !state.on {
             lock(&self.off).add(time, u64::MAX);
-            self.hear(&mut state, |kind| self.has_records(kind));
+            self.hear(&mut state, self.recorded_kinds());
         }
         let (kinds, on) = (state.watched_while_on.clone(), state.on);
         self.count_watchers(&mut state, &kinds, on);
@@ -199,24 +199,25 @@ impl Switch {
         }
         let watched = state.watchers.iter().filter(|it| *it.1 > 0).map(|it| bit(*it.0)).sum();
         self.watched.store(watched, Ordering::Relaxed);
-        self.hear(state, |kind| self.is_watched(kind));
+        self.hear(state, watched);
     }
 
     /// Switches on the callbacks of some kinds of call, for good.
-    fn hear(&self, state: &mut State, is_meant: impl Fn(CallKind) -> bool) {
-        let is_new = |kind| is_meant(kind) && !state.heard.contains(&kind);
-        let ids = Vec::from_iter(self.calls.ids(Api::Driver, is_new));
-        state
-            .heard
-            .extend(ids.iter().filter_map(|&id| Some(self.calls.get(Api::Driver, id)?.kind)));
-        self.expect(for_each_known(ids.into_iter(), |id| self.subscription.watch(id)));
+    fn hear(&self, state: &mut State, kinds: u32) {
+        let new = kinds & !state.heard;
+        state.heard |= kinds;
+        if new != 0 {
+            let ids = self.calls.ids(Api::Driver, |kind| new & bit(kind) != 0);
+            self.expect(for_each_known(ids, |id| self.subscription.watch(id)));
+        }
     }
 
-    fn has_records(&self, kind: CallKind) -> bool {
+    /// A bit for each kind of call that has records.
+    fn recorded_kinds(&self) -> u32 {
         match self.session.plan.trace.api {
-            ApiCalls::None => false,
-            ApiCalls::Work => kind.is_traced_by_default(),
-            ApiCalls::All => true,
+            ApiCalls::None => 0,
+            ApiCalls::Work => CallKind::WORK.iter().chain(CallKind::WAITS).copied().map(bit).sum(),
+            ApiCalls::All => u32::MAX,
         }
     }
 

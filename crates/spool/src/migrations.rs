@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The driver's own unit, a multiple of which no record crosses. Large allocations start at one.
+pub const BLOCK_BYTES: u64 = 2 << 20;
+
 /// Managed pages in a row that moved together, or faults close together in time and address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Migration {

@@ -109,7 +109,7 @@ impl Feature for Hotspots {
             _ if is_own() => {}
             Event::Call(call) => own(|| self.on_call(call)),
             Event::ContextEnding(context) => own(|| {
-                self.source.iter().for_each(|source| source.end_contexts(|it| it == context));
+                self.source.iter().for_each(|source| source.end_context(context));
                 let mut state = lock(&self.state);
                 state.waiters.forget(context);
                 self.launches.wait_for_none();

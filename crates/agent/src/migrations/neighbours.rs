@@ -1,9 +1,7 @@
 //! Joins the records of neighbouring pages, of which the driver gives dozens for each megabyte.
 
-use warplens_spool::migrations::{Migration, MigrationKind};
+use warplens_spool::migrations::{BLOCK_BYTES, Migration, MigrationKind};
 
-/// The driver's own unit. Large allocations start at a multiple of it, so no join spans two.
-const BLOCK_BYTES: u64 = 2 << 20;
 /// About what the driver takes to serve one fault.
 const MAX_PAUSE_NS: u64 = 100_000;
 

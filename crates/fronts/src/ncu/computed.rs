@@ -18,8 +18,8 @@ const SM_COUNT: &str = "o.available_sms";
 
 /// It is handed out 128 bytes at a time, or 256 before Ampere.
 const SHARED_ALLOCATED: &str = "CASE WHEN d.compute_major < 8
-    THEN (k.static_shared + k.dynamic_shared + ?2 + 255) / 256 * 256
-    ELSE (k.static_shared + k.dynamic_shared + ?2 + 127) / 128 * 128 END";
+    THEN (k.shared_bytes + ?2 + 255) / 256 * 256
+    ELSE (k.shared_bytes + ?2 + 127) / 128 * 128 END";
 
 /// A name, its unit and its SQL.
 const COMPUTED: &[[&str; 3]] = &[
@@ -48,7 +48,7 @@ const COMPUTED: &[[&str; 3]] = &[
     ["launch__occupancy_limit_warps", "block", "o.limit_warps"],
     ["launch__registers_per_thread", "register/thread", "k.registers"],
     ["launch__registers_per_thread_allocated", "register/thread", "(k.registers + 7) / 8 * 8"],
-    ["launch__shared_mem_per_block", "byte/block", "k.static_shared + k.dynamic_shared + ?2"],
+    ["launch__shared_mem_per_block", "byte/block", "k.shared_bytes + ?2"],
     ["launch__shared_mem_per_block_allocated", "byte/block", SHARED_ALLOCATED],
     ["launch__shared_mem_per_block_driver", "byte/block", RESERVED],
     ["launch__shared_mem_per_block_dynamic", "byte/block", "k.dynamic_shared"],

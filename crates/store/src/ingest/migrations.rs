@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, Result};
 use warplens_causes::{Finding, MIGRATIONS_INCOMPLETE};
-use warplens_spool::migrations::{Migration, MigrationKind};
+use warplens_spool::migrations::{BLOCK_BYTES, Migration, MigrationKind};
 
 use super::rows::Rows;
 use super::source::{Source, amount};
@@ -14,8 +14,6 @@ use crate::read::{MIGRATION_CAUSES, MIGRATION_KINDS, numbered};
 const ROWS_AT_ONCE: i64 = 1 << 19;
 /// A fault names only the start of its page.
 const PAGE_BYTES: i64 = 4096;
-/// No row crosses a multiple of this.
-const BLOCK_BYTES: i64 = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Migrations {
@@ -101,7 +99,8 @@ pub(super) fn lost_records(db: &Connection) -> Result<Option<Finding>> {
             AND (SELECT count(*) FROM _switches WHERE process = m.process AND recording) <= 1
             AND (SELECT count(*) FROM _device_users WHERE process = m.process) = 1
         GROUP BY process, allocated, address / ?3)";
-    let bytes: f64 = db.query_row(sql, (to_device, to_host, BLOCK_BYTES), |row| row.get(0))?;
+    let bytes: f64 =
+        db.query_row(sql, (to_device, to_host, BLOCK_BYTES as i64), |row| row.get(0))?;
     Ok((bytes > 0.0).then(|| {
         let mut finding = MIGRATIONS_INCOMPLETE.finding().evidence(format!(
             "pages moved the same way twice, so moves of at least {:.1} MiB have no record",

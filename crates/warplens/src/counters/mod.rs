@@ -70,7 +70,7 @@ enum ReplayWord {
 impl CounterOptions {
     /// The plan's part, if counters are asked for. Application replay is set by [`prepare`].
     pub fn counting(&self, counted: bool) -> anyhow::Result<Option<Counting>> {
-        if self.metrics.is_empty() && self.set.is_empty() || self.is_quick() {
+        if !self.are_asked() || self.is_quick() {
             return Ok(None);
         }
         let optional = self.set.iter().flat_map(|set| sets::metrics(&set.to_lowercase()));

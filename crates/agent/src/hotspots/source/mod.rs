@@ -81,9 +81,9 @@ impl Source {
     }
 
     /// Ends all counting, if it was done in a context that is ending.
-    pub(super) fn end_contexts(&'static self, is_ending: impl Fn(Context) -> bool) {
+    pub(super) fn end_context(&'static self, context: Context) {
         if let Some(mut patcher) = self.patcher.take(LOCK_TIMEOUT) {
-            patcher.end_contexts(is_ending);
+            patcher.end_context(context);
         }
     }
 

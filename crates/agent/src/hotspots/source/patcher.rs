@@ -73,8 +73,8 @@ impl Patcher {
 
     /// CUPTI can crash at exit if its configuration outlives a context that was patched, and it
     /// takes no other.
-    pub(super) fn end_contexts(&mut self, is_ending: impl Fn(Context) -> bool) {
-        if self.contexts.iter().any(|&context| is_ending(context)) {
+    pub(super) fn end_context(&mut self, context: Context) {
+        if self.contexts.contains(&context) {
             self.gpus.clear();
             self.has_ended = true;
         }
