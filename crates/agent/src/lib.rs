@@ -53,6 +53,7 @@
 
 #![cfg_attr(windows, allow(dead_code, reason = "operators, and what only they use, need Linux"))]
 
+mod burst_sampler;
 mod bursts;
 mod calls;
 mod captures;

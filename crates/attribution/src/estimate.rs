@@ -28,7 +28,7 @@ const MIN_TIME_ALONE: f64 = 4_000.0;
 const RATE_MARGIN: f64 = 1.1;
 
 /// A value is withheld if its uncertainty is more than this share of it, unless the uncertainty
-/// is also within that share of the highest rate seen. "Next to nothing" is worth knowing.
+/// is also within that share of the top rate. "Next to nothing" is worth knowing.
 const MAX_ERROR: f64 = 0.5;
 const NEGLIGIBLE: f64 = 0.03;
 

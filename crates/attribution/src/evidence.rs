@@ -39,7 +39,7 @@ pub(crate) struct Evidence {
     pub launches: Vec<Launch>,
     pub rows: Vec<Row>,
     pub terms: Vec<Term>,
-    /// The highest rate of each metric in any sample.
+    /// The peak rate of each metric, or else the highest in any sample.
     pub top_rates: Amounts,
 }
 
@@ -94,7 +94,7 @@ struct Running<'a> {
 }
 
 impl Evidence {
-    pub fn new(in_sms: [bool; METRICS]) -> Self {
+    pub fn new(in_sms: [bool; METRICS], peak_rates: Amounts) -> Self {
         Self {
             in_sms,
             places: vec![Place::default(); SPOILT + 1],
@@ -102,7 +102,7 @@ impl Evidence {
             launches: Vec::new(),
             rows: Vec::new(),
             terms: Vec::new(),
-            top_rates: [0.0; METRICS],
+            top_rates: peak_rates,
         }
     }
 

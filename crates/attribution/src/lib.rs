@@ -126,9 +126,9 @@ pub struct Attribution(Evidence);
 
 impl Attribution {
     /// `in_sms` says which metrics count what SMs do. The others count traffic, which copies and
-    /// a display cause too.
-    pub fn new(in_sms: [bool; METRICS]) -> Self {
-        Self(Evidence::new(in_sms))
+    /// a display cause too. `peak_rates` has the most of each in a nanosecond, or 0 if unknown.
+    pub fn new(in_sms: [bool; METRICS], peak_rates: Amounts) -> Self {
+        Self(Evidence::new(in_sms, peak_rates))
     }
 
     /// Takes a burst in. Returns whether it shows work that is not this process's.

@@ -275,6 +275,12 @@ impl Selection {
     /// The count that asks for a result for every matching launch.
     pub const EVERY: u64 = u64::MAX;
 
+    /// Whether it leaves out some launches of the processes and GPUs that it takes.
+    pub fn picks_launches(&self) -> bool {
+        let Self { devices, ranks, .. } = self.clone();
+        *self != Self { devices, ranks, ..Self::default() }
+    }
+
     /// Whether `skip` and `count` take the matching launch that comes after `earlier` others.
     pub fn takes(&self, earlier: u64) -> bool {
         earlier.checked_sub(self.skip).is_some_and(|taken| self.count.is_none_or(|it| taken < it))

@@ -212,6 +212,10 @@ pub(super) fn launch(
                         .results
                         .report_once(counting, step.into_iter().fold(finding, Finding::first_try));
                 }
+                // Its kernels' values come first, and then those of the whole.
+                planned.barrier |= is_selected
+                    && counting.falls_back()
+                    && state.owed.note((call.context(), planned.key), false);
                 if is_selected
                     && let Some((profiler, results)) = state.admit(
                         counting,

@@ -75,6 +75,9 @@ impl Counting {
             } else {
                 self.close_passes(&mut state);
             }
+            if is_in_window && self.falls_back() {
+                self.sample_if_owed(&mut state, context, waiter.is_some());
+            }
         }
         LAUNCHING.set(Some(Launching { state, context, entered, waiter, is_on_trial }));
     }
@@ -211,6 +214,9 @@ impl State {
         for launch in launches.iter_mut().filter(|_| is_waiter || ahead.is_some()) {
             launch.barrier = true;
             if is_wanted(launch) {
+                if counting.falls_back() {
+                    self.owed.note((context, launch.key), !is_waiter);
+                }
                 self.results.defer(
                     (context, launch.key),
                     &launch.tag.name,

@@ -21,9 +21,8 @@
 //! # What is left without a whole result
 //!
 //! A launch that may not be replayed and does not recur ends with a first look: one pass, with lower
-//! bounds of Compute and Memory. A barrier ends with nothing, and goes through [`Results::defer`].
-//! Only samples could give it values, and it is not known that one process can safely hand the
-//! counters from passes to the sampler and back. So its finding suggests a run of `--set quick`.
+//! bounds of Compute and Memory. A barrier goes through [`Results::defer`], and gets samples from
+//! `fallback`, as the kernels of a graph that cannot be split do.
 //!
 //! # States
 //!
@@ -38,6 +37,7 @@
 mod application;
 mod context_profiler;
 mod copies;
+mod fallback;
 mod graphs;
 mod green_streams;
 mod kernels;
@@ -64,6 +64,7 @@ use warplens_spool::Replay;
 
 use self::context_profiler::ContextProfiler;
 use self::copies::Copies;
+use self::fallback::{Owed, Sampling};
 use self::graphs::{Graphs, NodeLabels};
 use self::green_streams::GreenStreams;
 use self::kernels::Kernels;
@@ -106,6 +107,7 @@ pub(crate) struct Counting {
     sharing: OnceLock<String>,
     pinned: Pinned,
     copies: Copies,
+    sampling: Sampling,
     /// The launch that is inside a pass now, and the time from which it counts as stuck.
     in_pass: Mutex<Option<(Arc<str>, u64)>>,
     labels: NodeLabels,
@@ -126,6 +128,7 @@ struct State {
     graphs: Graphs,
     results: Results,
     waiters: Waiters,
+    owed: Owed,
     claims: Claims,
     spent: Duration,
     last_launch: u64,
@@ -157,6 +160,7 @@ impl Counting {
             sharing: OnceLock::new(),
             pinned: Pinned::new(search),
             copies: Copies::default(),
+            sampling: Sampling::default(),
             in_pass: Mutex::default(),
             labels: NodeLabels::default(),
             replayed_calls: Mutex::default(),
@@ -189,6 +193,7 @@ impl Feature for Counting {
             }
             Event::ContextEnding(context) => self.with_state(|state| {
                 state.waiters.forget(context);
+                own(|| self.sampling.end(self.services));
                 // Usually the call that destroys it has been seen, and this finds nothing open.
                 if let Some(mut profiler) = state.profilers.remove(&context).flatten() {
                     own(|| {
@@ -211,7 +216,7 @@ impl Feature for Counting {
         self.each_profiler(&mut state, |profiler, _| profiler.begin_window(self));
         state.kernels.begin_window();
         state.results.begin_window();
-        state.spent = Duration::ZERO;
+        (state.owed, state.spent) = Default::default();
         self.resting.store(false, Ordering::Relaxed);
     }
 
@@ -310,12 +315,16 @@ impl Counting {
                     });
                 }
             }
-            (BeginCapture, Site::Enter) => self.with_state(|state| self.close_passes(state)),
+            (BeginCapture, Site::Enter) => self.with_state(|state| {
+                self.close_passes(state);
+                self.sampling.stop(self.services);
+            }),
             (ChangeGraph, Site::Exit) => {
                 self.with_state(|state| state.graphs.follow(self, &mut state.kernels, call))
             }
             (EndContext, Site::Enter) => self.with_state(|state| {
                 self.close_passes(state);
+                self.sampling.end(self.services);
                 self.each_profiler(state, |profiler, _| profiler.release(self));
             }),
             _ => {}
@@ -359,10 +368,13 @@ impl Counting {
         self.each_profiler(state, |profiler, results| profiler.barrier(self, results));
     }
 
-    /// Closes every pass, and waits for the values of those that are complete.
+    /// Closes every pass and burst, and waits for the values of those that are complete.
     fn end_passes(&self, state: &mut State) {
         self.close_passes(state);
         self.each_profiler(state, |profiler, results| profiler.collect(self, results));
+        if !self.captures.any() {
+            self.sampling.end(self.services);
+        }
     }
 
     /// Called before a kernel that CUPTI will replay, so that its record is never without times.
@@ -400,7 +412,11 @@ impl Counting {
 
     /// Adds the way to get values for kernels that no pass can cover.
     fn suggest_quick(&self, finding: Finding) -> Finding {
-        let step = "Sample them with `--set quick`, which stops no kernel and splits no graph.";
+        let step = if self.falls_back() {
+            "A few short bursts of samples stand in for passes; `--set quick` samples for longer."
+        } else {
+            "Sample them with `--set quick`, which stops no kernel and splits no graph."
+        };
         if self.has_our_flags() { finding.first_try(step) } else { finding }
     }
 

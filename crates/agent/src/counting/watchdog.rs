@@ -36,6 +36,9 @@ fn watch(counting: &'static Counting) {
                     (now > state.last_launch + IDLE_NS, now > state.last_pass + IDLE_NS);
                 // Letting go of the counters can wait for the GPU.
                 let resting = resting && state.waiters.unfinished().is_none();
+                if resting {
+                    counting.sampling.end(counting.services);
+                }
                 counting.each_profiler(&mut state, |profiler, results| {
                     if profiler.has_values() {
                         profiler.collect(counting, results);

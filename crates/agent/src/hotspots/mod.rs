@@ -399,8 +399,7 @@ impl Hotspots {
 }
 
 fn has_edges(plan: &Plan) -> bool {
-    let Selection { kernels, devices, ranks, .. } = plan.selection.clone();
-    plan.selection != Selection { kernels, devices, ranks, ..Selection::default() }
+    Selection { kernels: Vec::new(), ..plan.selection.clone() }.picks_launches()
         || plan.window != Default::default()
         || plan.capture != Default::default()
 }

@@ -5,7 +5,6 @@
 //! while the `backlog` has kernels that need it, and otherwise when the scheduler allows.
 
 mod backlog;
-mod gpu;
 mod pace;
 
 use std::hash::{BuildHasher, Hash};
@@ -25,8 +24,8 @@ use warplens_spool::Record;
 use warplens_spool::record::Burst;
 
 use self::backlog::{Backlog, SHORTEST_INTERVAL_NS};
-use self::gpu::Gpu;
 use self::pace::Pace;
+use crate::burst_sampler::BurstSampler;
 use crate::bursts::Bursts;
 use crate::calls::CallKind;
 use crate::captures::Captures;
@@ -38,6 +37,8 @@ use crate::selection::Selector;
 use crate::services::Services;
 use crate::{contain, ending, lock};
 
+/// What the images of all of a process's GPUs take together.
+const IMAGE_BYTES: usize = 448 << 20;
 /// A burst's pace is looked at after each so many samples.
 const SAMPLES_A_LOOK: u64 = 2000;
 const IDLE_LOOK: Duration = Duration::from_millis(20);
@@ -66,7 +67,7 @@ pub(crate) struct Quick {
 }
 
 struct State {
-    gpus: Vec<Gpu>,
+    gpus: Vec<BurstSampler>,
     interval: u64,
     phase: Phase,
     /// Its own, since `Services::bursts` shares out time that is added to the program's.
@@ -269,11 +270,11 @@ impl Quick {
             return;
         }
         for ordinal in self.change_contexts(SampledGpus::take_waiting) {
-            match Gpu::claim(self.services, ordinal) {
+            match BurstSampler::claim(self.services, ordinal) {
                 Ok(None) => {}
                 Ok(Some(gpu)) => {
                     // The others make room for it.
-                    state.gpus.iter_mut().for_each(Gpu::close);
+                    state.gpus.iter_mut().for_each(BurstSampler::close);
                     state.gpus.push(gpu);
                     self.is_due.store(true, SeqCst);
                 }
@@ -341,7 +342,7 @@ impl Quick {
         if is_due {
             if let Some(interval) = guess.or(needed).filter(|&it| it != state.interval) {
                 state.interval = interval;
-                state.gpus.iter_mut().for_each(Gpu::close);
+                state.gpus.iter_mut().for_each(BurstSampler::close);
             }
             self.open(state);
             self.is_due.store(true, SeqCst);
@@ -353,7 +354,7 @@ impl Quick {
     fn each_gpu(
         &self,
         state: &mut State,
-        mut action: impl FnMut(&mut Gpu) -> warplens_counters::Result<()>,
+        mut action: impl FnMut(&mut BurstSampler) -> warplens_counters::Result<()>,
     ) {
         let report = |error: warplens_counters::Error| self.services.report(error.finding());
         state.gpus.retain_mut(|gpu| action(gpu).map_err(report).is_ok());
@@ -361,7 +362,7 @@ impl Quick {
 
     fn open(&self, state: &mut State) {
         let (interval, gpus) = (state.interval, state.gpus.len());
-        self.each_gpu(state, |gpu| gpu.open(interval, gpus));
+        self.each_gpu(state, |gpu| gpu.open(interval, IMAGE_BYTES / gpus));
     }
 
     fn begin_burst(&self, state: &mut State) {
@@ -369,7 +370,7 @@ impl Quick {
         self.open(state);
         let start = monotonic_ns();
         self.each_gpu(state, |gpu| gpu.set_running(true));
-        let Some(samples) = state.gpus.iter().map(Gpu::burst_samples).min() else { return };
+        let Some(samples) = state.gpus.iter().map(BurstSampler::burst_samples).min() else { return };
         if state.bursts == 0 {
             ending::hook_counters();
         }

@@ -12,7 +12,7 @@ const SEEDS: std::ops::Range<u64> = 0..6;
 const BYSTANDER: usize = 1000;
 
 fn attribute(burst: Burst) -> (BTreeMap<u64, Estimate>, bool) {
-    let mut attribution = Attribution::new(IN_SMS);
+    let mut attribution = Attribution::new(IN_SMS, Default::default());
     let is_shared = attribution.add(burst);
     (attribution.finish(), is_shared)
 }
@@ -151,7 +151,7 @@ fn a_burst_of_long_samples_takes_nothing_from_a_finer_one() {
         gpu.repeat(&kernels, times, 1.3 * US);
         gpu.burst()
     };
-    let mut attribution = Attribution::new(IN_SMS);
+    let mut attribution = Attribution::new(IN_SMS, Default::default());
     attribution.add(burst(32.0 * US, 70));
     attribution.add(burst(2.0 * US, 5));
     let (both, (fine, _)) = (attribution.finish(), attribute(burst(2.0 * US, 5)));

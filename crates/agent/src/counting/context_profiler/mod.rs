@@ -25,9 +25,9 @@ use super::results::{Extent, Results};
 use super::{Counting, LOCK_TIMEOUT, replay, trust};
 use crate::sharing::Claims;
 
-/// Of the 512 MiB that counter images may take, the rest is for first looks.
+/// Of the 512 MiB that counter images may take, the rest is for first looks or a burst of samples.
 const BATCH_BYTES: usize = 448 << 20;
-const FIRST_LOOK_BYTES: usize = 64 << 20;
+pub(super) const FIRST_LOOK_BYTES: usize = 64 << 20;
 const MAX_FIRST_LOOK: usize = 256;
 
 pub(super) struct ContextProfiler {

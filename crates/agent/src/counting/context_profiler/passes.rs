@@ -59,6 +59,7 @@ impl ContextProfiler {
     }
 
     fn open(&mut self, counting: &Counting, pass: Pass) -> Result<(), Finding> {
+        counting.sampling.give_way(counting.services);
         let extent = self.work.get(&pass.id).map_or_else(|| self.extent(pass), |work| work.extent);
         let mode = match (extent, pass.kind) {
             (Extent::Graph | Extent::Family, _) => Mode::Whole,

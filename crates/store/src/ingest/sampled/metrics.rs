@@ -78,6 +78,11 @@ impl Metrics {
         QUANTITIES.map(|it| it.0.starts_with("sm__") || it.0.starts_with("l1tex__"))
     }
 
+    /// The amount of a share grows by 1 in each nanosecond at its peak.
+    pub fn peak_rates() -> Amounts {
+        QUANTITIES.map(|it| f64::from(it.is_share()))
+    }
+
     /// What a sample of some length counted, given the reading in each column.
     pub fn amounts(&self, reading: impl Fn(usize) -> f64, length: f64) -> Amounts {
         std::array::from_fn(|index| {

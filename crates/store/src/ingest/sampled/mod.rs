@@ -1,4 +1,4 @@
-//! `--set quick`: a result for each place that ran in a burst of samples.
+//! A result for each place that ran in a burst of samples, unless passes gave its shape one.
 //!
 //! The method is in `warplens_attribution`. This gathers the work of each burst for it, from every
 //! process of the profile, and stores what it finds.
@@ -124,7 +124,7 @@ pub(super) fn resolve(db: &Connection) -> Result<Vec<Finding>> {
         let key = (burst.process, burst.device, &burst.metrics);
         by_gpu.entry(key).or_default().extend(work.map(|work| (burst, work)));
     }
-    let mut outcome = Outcome::default();
+    let mut outcome = Outcome { counted: counted_shapes(db)?, ..Outcome::default() };
     for ((process, _, names), bursts) in by_gpu {
         if let Some(metrics) = Metrics::among(names) {
             outcome.attribute(db, process, &metrics, bursts, &places)?;
@@ -133,8 +133,17 @@ pub(super) fn resolve(db: &Connection) -> Result<Vec<Finding>> {
     Ok(outcome.findings(&bursts, &times))
 }
 
+/// The processes and launch shapes to which passes gave values.
+fn counted_shapes(db: &Connection) -> Result<HashSet<(i64, i64)>> {
+    let sql = "SELECT r.process, k.config FROM _results r CROSS JOIN _launches k ON k.id = r.launch
+        WHERE NOT r.whole_graph
+            AND EXISTS (SELECT 1 FROM _values v WHERE v.result = r.id AND v.value NOT NULL)";
+    db.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
+}
+
 #[derive(Default)]
 struct Outcome {
+    counted: HashSet<(i64, i64)>,
     /// The launch shapes that have values.
     covered: HashSet<i64>,
     shared_bursts: usize,
@@ -151,7 +160,8 @@ impl Outcome {
         bursts: Vec<(&Stored, Vec<Work>)>,
         places: &[Sampled],
     ) -> Result<()> {
-        let (mut attribution, mut clocks) = (Attribution::new(Metrics::in_sms()), Vec::new());
+        let mut attribution = Attribution::new(Metrics::in_sms(), Metrics::peak_rates());
+        let mut clocks = Vec::new();
         for (burst, work) in bursts {
             let (samples, clock) = burst.samples(db, metrics)?;
             clocks.extend(clock);
@@ -164,6 +174,9 @@ impl Outcome {
         });
         for (number, estimate) in attribution.finish() {
             let place = &places[number as usize];
+            if self.counted.contains(&(process, place.config)) {
+                continue;
+            }
             let mut readings = metrics.readings(&estimate, results::warps(db, place.config)?);
             let reason = results::reason(&estimate, &readings);
             if readings.iter().any(|it| it.value.is_some()) {
@@ -197,7 +210,8 @@ impl Outcome {
         }
         let covered = times.iter().filter(|it| self.covered.contains(it.0)).map(|it| it.1);
         let share = covered.fold(0.0, |sum, time| sum + time) / times.values().sum::<f64>();
-        if share < ENOUGH_COVERAGE {
+        // Beside passes, the agent has named what they left out.
+        if share < ENOUGH_COVERAGE && self.counted.is_empty() {
             let sampled: f64 = bursts.iter().map(|it| it.offset(it.stop)).sum();
             let mut finding = COUNTERS_INCOMPLETE.finding().evidence(format!(
                 "{:.1} ms of samples gave values for {:.0}% of the kernels' time",
@@ -211,7 +225,7 @@ impl Outcome {
                                other work, so they have no counters."
                 .into();
             finding.fix = vec![
-                "Run the program's loop for longer: a burst comes about once a second.".into(),
+                "Give `--set quick` a longer loop: a burst comes about once a second.".into(),
                 "For a kernel that runs once, or only beside others, use `--set full -k NAME`."
                     .into(),
             ];

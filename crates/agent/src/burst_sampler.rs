@@ -11,8 +11,6 @@ use crate::services::Services;
 use crate::sharing::SharedClaim;
 use crate::{ending, sampled_gpus};
 
-/// What the images of all of a process's GPUs take together.
-const IMAGE_BYTES: usize = 448 << 20;
 const MAX_SAMPLES: usize = 1 << 14;
 /// A burst is meant to fill this much of its image, since its stop can come late.
 const FILL: f64 = 0.85;
@@ -21,7 +19,7 @@ const LEAST_FILL: f64 = 0.25;
 /// How often in a row a GPU's sampler may fail before it is given up.
 const MAX_FAILURES: u32 = 3;
 
-pub(super) struct Gpu {
+pub(crate) struct BurstSampler {
     pub ordinal: u32,
     trial: Trial,
     /// With its room, in samples. It is opened anew after a change or a mishap.
@@ -31,7 +29,7 @@ pub(super) struct Gpu {
     _claim: SharedClaim,
 }
 
-impl Gpu {
+impl BurstSampler {
     /// `None` if it is another process's to sample.
     pub fn claim(services: &Services, ordinal: u32) -> Result<Option<Self>> {
         let Some(claim) = sampled_gpus::claim(services, ordinal)? else { return Ok(None) };
@@ -45,10 +43,10 @@ impl Gpu {
         self.sampler = None;
     }
 
-    /// Opens its sampler unless it is open, as one of `gpus`.
-    pub fn open(&mut self, interval_ns: u64, gpus: usize) -> Result<()> {
+    /// Opens its sampler unless it is open, with an image of at most this size.
+    pub fn open(&mut self, interval_ns: u64, image_bytes: usize) -> Result<()> {
         if self.sampler.is_none() {
-            let room = (IMAGE_BYTES / gpus / self.trial.sample_bytes()).min(MAX_SAMPLES) as u32;
+            let room = (image_bytes / self.trial.sample_bytes()).min(MAX_SAMPLES) as u32;
             self.sampler = Some((self.trial.open(Duration::from_nanos(interval_ns), room)?, room));
         }
         Ok(())
