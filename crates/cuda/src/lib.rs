@@ -10,6 +10,7 @@
 //! - [`cubin`] tells from a kernel's code whether it is safe to measure.
 //! - [`search`] finds the copies of CUPTI that a process could use.
 //! - [`loggers`] hears what cuBLAS, cuBLASLt and cuDNN are asked to do.
+//! - [`uvm`] reads the driver's events of managed memory, on Linux.
 //! - [`nvtx`] receives a program's annotations, with no need of CUDA or CUPTI.
 //!
 //! ```no_run
@@ -30,6 +31,8 @@ pub mod nvtx;
 mod platform;
 pub mod profiler;
 pub mod search;
+#[cfg_attr(windows, path = "uvm/windows.rs")]
+pub mod uvm;
 
 pub use cupti::Cupti;
 pub use driver::Driver;

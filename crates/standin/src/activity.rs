@@ -14,6 +14,7 @@ type Request = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
 type Complete = extern "C" fn(usize, u32, *mut u8, usize, usize);
 
 const END_OF_BUFFER: u32 = 12;
+const NOT_COMPATIBLE: u32 = 14;
 
 const HOST_PINNED: u32 = 8;
 
@@ -160,7 +161,11 @@ export! {
         activity().client = Some((request, complete));
     }
     fn cuptiActivityEnable(kind: u32) {
+        if kind == KERNEL && crate::pc_sampling::is_enabled() && !activity().traces(KERNEL) {
+            return NOT_COMPATIBLE;
+        }
         activity().switch(kind, true);
+        0
     }
     fn cuptiActivityDisable(kind: u32) {
         assert!(kind != KERNEL || cupti_version() != 130_000, "this release can deadlock here");

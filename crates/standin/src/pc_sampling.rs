@@ -91,6 +91,10 @@ pub fn is_enabled() -> bool {
     SAMPLER.lock().unwrap().enabled
 }
 
+pub fn is_running() -> bool {
+    SAMPLER.lock().unwrap().running
+}
+
 pub fn last_cubin() -> u64 {
     SAMPLER.lock().unwrap().cubin
 }
@@ -105,7 +109,7 @@ pub fn observe(function: &'static CStr, duration_ns: u64) {
     }));
 }
 
-/// Whether the sampler can place a function, which depends on whether it or the patcher met it first.
+/// Whether the sampler can place a function, which it cannot if that was first patched with no sampler.
 pub fn is_known(function: &'static CStr, by_sampler: bool) -> bool {
     static KNOWN: Mutex<BTreeMap<&CStr, bool>> = Mutex::new(BTreeMap::new());
     *KNOWN.lock().unwrap().entry(function).or_insert(by_sampler)

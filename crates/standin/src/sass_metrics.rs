@@ -1,7 +1,7 @@
 //! SASS metrics. Each warp of a kernel does at each offset what a test has said.
 //!
-//! The calls come in the documented order or fail. Others have seen patching clash with the PC
-//! sampler and concurrent tracing add instructions, so here those are errors too.
+//! The calls come in the documented order or fail. A running PC sampler would sample the patches,
+//! and concurrent tracing adds instructions, so here those are errors too.
 
 use std::ffi::{CStr, c_char};
 use std::slice;
@@ -83,8 +83,8 @@ pub fn observe(function: &'static CStr, warps: u64) {
     if !*is_enabled {
         return;
     }
-    assert!(!pc_sampling::is_enabled() && !range::is_enabled() && !activity().traces(KERNEL));
-    pc_sampling::is_known(function, false);
+    assert!(!pc_sampling::is_running() && !range::is_enabled() && !activity().traces(KERNEL));
+    pc_sampling::is_known(function, pc_sampling::is_enabled());
     for row in if rows.is_empty() { &USUAL_ROWS[..] } else { rows } {
         let mut counts = row.map(|count| count * warps);
         counts[0] = row[0];

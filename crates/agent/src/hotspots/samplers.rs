@@ -3,7 +3,7 @@
 //! A sampler belongs to a context, but a second one on the same GPU shuts CUPTI down. Starting and
 //! stopping wait for the GPU, so they happen only in [`Samplers::switch`] and [`Samplers::end`].
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use warplens_causes::{COUNTERS_IN_USE, Finding, HOTSPOTS_INCOMPLETE, TOOL_TOO_OLD};
@@ -23,6 +23,9 @@ const MAX_OVERFLOWS: u32 = 4;
 const MAX_HANDOVERS: u32 = 8;
 /// Others have seen samples stop once the rate is set on these GPUs, so it is left until it must be.
 const BLACKWELL: u32 = 10;
+
+/// Checking that the counters are free takes 0.3 s, so they count as that for this long after us.
+const STILL_FREE: Duration = Duration::from_secs(1);
 
 /// Where a launch runs.
 #[derive(Clone, Copy)]
@@ -46,8 +49,11 @@ struct Gpu {
     /// Why this GPU gets no more samples.
     refusal: Option<Finding>,
     claim: Option<sharing::SharedClaim>,
-    /// Whether the counters were seen to be free, and have not been given up since.
+    /// Whether the counters were seen to be free, and when they were given up after that.
     is_free: bool,
+    given_up: Option<Instant>,
+    /// Whether the sampler is only there to see a patched launch.
+    stands_by: bool,
 }
 
 impl Samplers {
@@ -116,8 +122,25 @@ impl Samplers {
 
     /// Puts every sampler away, so that something else can have the GPU.
     pub(super) fn give_way(&mut self, services: &Services, each: &mut Sink<'_>) {
-        self.end(services, |_| true, each);
-        self.0.values_mut().for_each(|gpu| gpu.is_free = false);
+        for gpu in self.0.values_mut() {
+            gpu.stop(services, each);
+            gpu.has_failed = false;
+            if gpu.sampler.take().is_some() || gpu.given_up.is_none() {
+                gpu.given_up = Some(Instant::now());
+            }
+        }
+    }
+
+    /// Makes a sampler that is never started, for a launch that is about to be patched. CUPTI 13.0
+    /// gives no samples of a kernel that it patched before any sampler had seen a launch of it.
+    pub(super) fn stand_by(&mut self, services: &Services, target: Target) {
+        let gpu = self.0.entry(target.device).or_default();
+        if gpu.refusal.is_none()
+            && let Err(finding) = gpu.open(services, target)
+        {
+            gpu.refuse(services, finding);
+        }
+        gpu.stands_by = true;
     }
 
     pub(super) fn read(&mut self, services: &Services, each: &mut Sink<'_>) {
@@ -141,14 +164,20 @@ impl Samplers {
 pub(super) type Sink<'a> = dyn FnMut(PcSample<'_>) + 'a;
 
 impl Gpu {
-    fn start(
+    fn start(&mut self, services: &Services, target: Target) -> Result<(), Finding> {
+        self.stands_by = false;
+        self.open(services, target)?.set_running(true).map_err(explain)
+    }
+
+    fn open(
         &mut self,
         services: &Services,
         Target { device, context }: Target,
-    ) -> Result<(), Finding> {
+    ) -> Result<&mut PcSampler, Finding> {
         if self.claim.is_none() {
             self.claim = Some(sharing::claim(services, device)?);
         }
+        self.is_free &= self.given_up.take().is_none_or(|it| it.elapsed() < STILL_FREE);
         if !self.is_free {
             check_free(services, device)?;
             self.is_free = true;
@@ -167,7 +196,7 @@ impl Gpu {
                 ))
             }
         };
-        sampler.set_running(true).map_err(explain)
+        Ok(sampler)
     }
 
     fn stop(&mut self, services: &Services, each: &mut Sink<'_>) {
@@ -181,7 +210,8 @@ impl Gpu {
     }
 
     fn read(&mut self, services: &Services, each: &mut Sink<'_>) {
-        let Some((_, sampler)) = self.sampler.as_mut().filter(|_| !self.has_failed) else { return };
+        let is_readable = !self.has_failed && !self.stands_by;
+        let Some((_, sampler)) = self.sampler.as_mut().filter(|_| is_readable) else { return };
         let weight = 1 << (self.overflows * DOUBLINGS_AFTER_OVERFLOW);
         let read =
             sampler.read(|it| each(PcSample { count: it.count.saturating_mul(weight), ..it }));

@@ -1,7 +1,8 @@
 //! Records of unified memory, which are switched on when the program first has any.
 //!
-//! They then stay on, and those from outside a window are dropped: the driver queues them apart
-//! from CUPTI's other records, and could lose the last ones at a switch.
+//! They come from the driver's own queue where that can be read, and otherwise from CUPTI. They
+//! then stay on, and those from outside a window are dropped: the driver queues them apart from
+//! CUPTI's other records, and could lose the last ones at a switch.
 
 mod neighbours;
 
@@ -10,6 +11,7 @@ use std::sync::{Mutex, OnceLock};
 
 use warplens_causes::MIGRATIONS_INCOMPLETE;
 use warplens_cuda::cupti::{self, Activity, Event, MemoryKind, Site};
+use warplens_cuda::uvm::Queue;
 use warplens_platform::host::monotonic_ns;
 use warplens_spool::Record;
 use warplens_spool::migrations::{Migration, MigrationCause, MigrationKind};
@@ -28,8 +30,8 @@ pub(crate) struct Migrations {
     is_asked: AtomicBool,
     /// Whether it has some that it never asked for by name, such as a `__managed__` variable.
     is_found: AtomicBool,
-    /// Set once CUPTI has been asked, whatever it answered.
-    started: OnceLock<()>,
+    /// Set once the records have been asked for, with the driver's queue unless CUPTI has them.
+    started: OnceLock<Option<Mutex<Queue>>>,
     /// Records that wait for their neighbours.
     pending: Mutex<Vec<Migration>>,
 }
@@ -51,9 +53,15 @@ impl Migrations {
         }
         self.started.get_or_init(|| {
             log::debug!("switching on the records of unified memory");
-            if let Err(error) = own(|| self.services.cupti.trace_migrations()) {
-                self.services.report(MIGRATIONS_INCOMPLETE.finding().evidence(error.to_string()));
+            let queue = own(|| Queue::open(&self.services.driver));
+            if let Err(refusal) = &queue {
+                log::debug!("the driver's queue cannot be read: {refusal}");
+                if let Err(error) = own(|| self.services.cupti.trace_migrations()) {
+                    let finding = MIGRATIONS_INCOMPLETE.finding();
+                    self.services.report(finding.evidence(error.to_string()));
+                }
             }
+            queue.ok().map(Mutex::new)
         });
     }
 
@@ -68,6 +76,29 @@ impl Migrations {
             self.services.report(MIGRATIONS_INCOMPLETE.finding().evidence(seen).first_try(step));
         }
         is_late
+    }
+
+    fn add(&self, migration: cupti::Migration) {
+        if !self.services.switch.was_off(migration.start, migration.start) {
+            let mut pending = lock(&self.pending);
+            pending.push(convert(migration));
+            if pending.len() == MAX_PENDING {
+                drop(pending);
+                self.write();
+            }
+        }
+    }
+
+    fn read_queue(&self) {
+        let Some(Some(queue)) = self.started.get() else { return };
+        let mut queue = lock(queue);
+        queue.read().into_iter().for_each(|it| self.add(it));
+        if queue.take_dropped() > 0 {
+            let seen = "the driver made events faster than they were read, and dropped some";
+            let mut finding = MIGRATIONS_INCOMPLETE.finding().evidence(seen);
+            finding.fix = vec!["Leave warplens a free core, and a local disk for `-o`.".into()];
+            self.services.report(finding);
+        }
     }
 
     fn write(&self) {
@@ -95,14 +126,7 @@ impl Feature for Migrations {
             Activity::Allocation(it) if matches!(it.kind, MemoryKind::Managed) => {
                 self.is_found.store(true, Ordering::Relaxed);
             }
-            Activity::Migration(it) if !self.services.switch.was_off(it.start, it.start) => {
-                let mut pending = lock(&self.pending);
-                pending.push(convert(it));
-                if pending.len() == MAX_PENDING {
-                    drop(pending);
-                    self.write();
-                }
-            }
+            Activity::Migration(it) => self.add(it),
             _ => {}
         }
         true
@@ -112,6 +136,7 @@ impl Feature for Migrations {
         if self.take_found() {
             self.switch_on();
         }
+        self.read_queue();
         self.write();
     }
 
@@ -123,6 +148,7 @@ impl Feature for Migrations {
 
     fn end_window(&self) {
         self.take_found();
+        self.read_queue();
         self.write();
     }
 }

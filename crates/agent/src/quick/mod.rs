@@ -370,7 +370,9 @@ impl Quick {
         self.open(state);
         let start = monotonic_ns();
         self.each_gpu(state, |gpu| gpu.set_running(true));
-        let Some(samples) = state.gpus.iter().map(BurstSampler::burst_samples).min() else { return };
+        let Some(samples) = state.gpus.iter().map(BurstSampler::burst_samples).min() else {
+            return;
+        };
         if state.bursts == 0 {
             ending::hook_counters();
         }

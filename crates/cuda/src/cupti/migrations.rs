@@ -127,7 +127,7 @@ pub(super) fn decode(record: &[u8]) -> Option<Migration> {
     Some(Migration { kind, cause, device, address, amount, start, end })
 }
 
-fn cause(flags: u32) -> Option<MigrationCause> {
+pub(crate) fn cause(flags: u32) -> Option<MigrationCause> {
     Some(match flags {
         CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER => MigrationCause::Prefetch,
         // What CUPTI calls a prefetch is the driver's guess at the pages around a fault.

@@ -168,10 +168,7 @@ impl Device<'_> {
     pub fn uuid(self) -> Result<String> {
         let Self { driver, handle } = self;
         let mut bytes = [0; 16];
-        call!(driver.functions, cuDeviceGetUuid_v2(&mut bytes, handle))?;
-        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-        let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|digits| &hex[digits]);
-        Ok(format!("GPU-{}", groups.join("-")))
+        call!(driver.functions, cuDeviceGetUuid_v2(&mut bytes, handle)).map(|()| uuid_text(bytes))
     }
 
     /// The size of its memory.
@@ -222,4 +219,11 @@ impl Device<'_> {
         let mut value = 0;
         call!(driver.functions, cuDeviceGetAttribute(&mut value, attribute, handle)).map(|()| value)
     }
+}
+
+/// As NVIDIA's tools write it.
+pub(crate) fn uuid_text(bytes: [u8; 16]) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|digits| &hex[digits]);
+    format!("GPU-{}", groups.join("-"))
 }

@@ -145,15 +145,15 @@ impl Hotspots {
             state.counts.is_approximate |= !selected.is_admitted;
             turn = if before == Turn::Count { return } else { before };
         } else if turn == Turn::Count {
-            let is_patched = patcher.begin(self.services, selected.target);
+            if !self.services.session.plan.samples_first {
+                state.samplers.stand_by(self.services, selected.target);
+            }
+            let is_patched = patcher.begin(self.services, selected.target, || self.give_way(state));
             source.is_patched.store(is_patched, Ordering::Relaxed);
             launching.patched = is_patched.then_some(key);
             state.set_counts(key, turn, Counts::Never(None));
         }
         if let Some(turns) = &mut state.turns {
-            if launching.patched.is_some() {
-                turns.note_patch(key);
-            }
             turns.take(key, turn);
         }
     }
@@ -218,7 +218,7 @@ impl Hotspots {
             return false;
         }
         if turn == Turn::Count || turn == Turn::Rest && source.counting.is_some() {
-            self.collect(state, |samplers, sink| samplers.give_way(self.services, sink));
+            self.give_way(state);
         } else if state.samplers.must_switch(target, is_sampled) {
             self.switch(state, target, is_sampled);
         }
@@ -226,6 +226,10 @@ impl Hotspots {
             counting.take_back();
         }
         true
+    }
+
+    fn give_way(&self, state: &mut State) {
+        self.collect(state, |samplers, sink| samplers.give_way(self.services, sink));
     }
 
     /// At a launch's exit, waits for its kernel if that was patched, and writes its counts.
@@ -236,7 +240,9 @@ impl Hotspots {
             return;
         };
         let warps = product(launch.grid).saturating_mul(product(launch.block).div_ceil(32));
-        let counted = launching.patcher.end(self.services, launch.name.unwrap_or_default(), warps);
+        let (symbol, give_way) =
+            (launch.name.unwrap_or_default(), || self.give_way(&mut lock(&self.state)));
+        let counted = launching.patcher.end(self.services, symbol, warps, give_way);
         source.is_patched.store(false, Ordering::Relaxed);
         let counts = match counted {
             _ if !call.succeeded() => Counts::Never(Some("its launch failed while patched".into())),

@@ -81,8 +81,21 @@ impl Patcher {
     }
 
     /// Has the next launch patched, and returns whether it will be. The GPU must be idle.
-    pub(super) fn begin(&mut self, services: &Services, target: Target) -> bool {
-        if let Err(finding) = self.open(services, target) {
+    ///
+    /// `give_way` puts any sampler away, since tracing cannot be switched back beside one.
+    pub(super) fn begin(
+        &mut self,
+        services: &Services,
+        target: Target,
+        give_way: impl FnOnce(),
+    ) -> bool {
+        let may_switch = services.check_switching();
+        if may_switch.is_ok() {
+            services.switch.open_pass(TRACED);
+        }
+        if let Err(finding) = may_switch.and_then(|()| self.open(services, target)) {
+            give_way();
+            services.switch.close_pass(TRACED);
             services.report(finding.clone());
             self.refusal = Some(finding);
         }
@@ -92,7 +105,6 @@ impl Patcher {
 
     fn open(&mut self, services: &Services, target: Target) -> Result<(), Finding> {
         let (Target { device, context }, began) = (target, Instant::now());
-        services.check_switching()?;
         if let Entry::Vacant(entry) = self.gpus.entry(device) {
             let metrics = find_metrics(services, device).map_err(|it| it.finding())?;
             let config = services.cupti.sass_config(device, metrics.keys().copied());
@@ -100,11 +112,7 @@ impl Patcher {
         }
         let (metrics, config) = &self.gpus[&device];
         log::debug!("patching a launch to count {:?}", metrics.values());
-        services.switch.open_pass(TRACED);
-        let counter = config.count(context).map_err(|error| {
-            services.switch.close_pass(TRACED);
-            Error::from(error).finding()
-        })?;
+        let counter = config.count(context).map_err(|it| Error::from(it).finding())?;
         self.contexts.insert(context);
         self.open = Some((counter, device, began));
         Ok(())
@@ -116,6 +124,7 @@ impl Patcher {
         services: &Services,
         symbol: &CStr,
         warps: u64,
+        give_way: impl FnOnce(),
     ) -> Result<(Vec<InstructionMetric>, Functions), String> {
         let (mut counter, device, began) = self.open.take().ok_or("it was not patched")?;
         let (metrics, mut functions) = (&self.gpus[&device].0, Functions::new());
@@ -134,6 +143,7 @@ impl Patcher {
             (self.refusal, self.is_stuck) = (Some(finding), true);
         }
         drop(counter);
+        give_way();
         // While it stays open, launches are marked as perturbed.
         if !self.is_stuck {
             services.switch.close_pass(TRACED);

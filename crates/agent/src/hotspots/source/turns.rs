@@ -1,12 +1,8 @@
 //! Which launch gives what. It makes no CUDA call.
 //!
-//! A kernel's first launch is counted, since it may be the only one. But CUPTI 13.0 gives no samples
-//! of a kernel that it patched before it had ever sampled it. So where samples are asked for too,
-//! the first launch is sampled, the second counted and the rest sampled, or left to the counters.
-//! Where counters come first, those two are the first launches that they can spare.
-//!
-//! Only a sampled launch prevents that loss. These did not: an earlier launch with no sampler, a
-//! sampler with no launch, patching all functions at once, and a disabled node of a graph.
+//! A kernel's first launch is counted, since it may be the only one, and the rest are sampled or
+//! left to the counters. `--hotspots` swaps the first two. Where counters come first, those two are
+//! the first launches that they can spare.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
@@ -58,15 +54,13 @@ pub(super) struct Kernel {
     pub(super) counts: Counts,
     taken: u64,
     sampled: u64,
-    /// Whether it was patched with no launch sampled, and so can have no samples.
-    was_counted_first: bool,
     pub(super) rested: u64,
 }
 
 impl Kernel {
     /// Whether it has yet to be counted or sampled.
     pub(super) fn wants_launch(&self) -> bool {
-        matches!(self.counts, Counts::Due(_)) || self.sampled == 0 && !self.was_counted_first
+        matches!(self.counts, Counts::Due(_)) || self.sampled == 0
     }
 }
 
@@ -108,14 +102,8 @@ impl Turns {
         }
         if is_taken {
             let counts = name.map_or(Counts::Never(None), |_| Counts::Due(None));
-            let new = || Kernel {
-                name: name.map(Into::into),
-                counts,
-                taken: 0,
-                sampled: 0,
-                was_counted_first: false,
-                rested: 0,
-            };
+            let new =
+                || Kernel { name: name.map(Into::into), counts, taken: 0, sampled: 0, rested: 0 };
             self.kernels.entry(key).or_insert_with(new).taken += 1;
         }
         self.kernel(key)
@@ -128,8 +116,7 @@ impl Turns {
     /// What a launch that is not counted should give. Each handover doubles the least length of a
     /// turn, so that a program with many kernels pays for few.
     pub(super) fn propose(&self, key: CodeId) -> Turn {
-        let kernel = self.kernels.get(&key).filter(|kernel| !kernel.was_counted_first);
-        let wants_samples = kernel.is_some_and(|kernel| match self.quota {
+        let wants_samples = self.kernels.get(&key).is_some_and(|kernel| match self.quota {
             Quota::All => true,
             Quota::Taken => kernel.sampled < kernel.taken,
             Quota::One => kernel.sampled == 0,
@@ -153,13 +140,6 @@ impl Turns {
         self.held >= (1 << self.handovers.min(MAX_DOUBLINGS)) / 4
     }
 
-    /// Notes that a kernel's code has been patched.
-    pub(super) fn note_patch(&mut self, key: CodeId) {
-        if let Some(kernel) = self.kernel(key) {
-            kernel.was_counted_first = kernel.sampled == 0;
-        }
-    }
-
     /// Notes what a launch gave.
     pub(super) fn take(&mut self, key: CodeId, turn: Turn) {
         if (turn == Turn::Sample) != (self.current == Turn::Sample) {
@@ -170,7 +150,7 @@ impl Turns {
         self.held += 1;
         self.current = turn;
         if let Some(kernel) = self.kernels.get_mut(&key) {
-            kernel.sampled += u64::from(turn == Turn::Sample && !kernel.was_counted_first);
+            kernel.sampled += u64::from(turn == Turn::Sample);
             kernel.rested += u64::from(turn == Turn::Rest);
         }
     }
@@ -194,7 +174,7 @@ impl Turns {
         let Self { quota, kernels, launched, sampled_elsewhere, .. } =
             std::mem::replace(self, fresh);
         let (mut uncounted, mut incomplete) = (Reasons::default(), Reasons::default());
-        for Kernel { name, counts, sampled, rested, was_counted_first, .. } in kernels.values() {
+        for Kernel { name, counts, sampled, rested, .. } in kernels.values() {
             let Some(name) = name else {
                 let symbols = sampled_elsewhere.iter().filter(|it| !launched.contains_key(*it));
                 // A subroutine's name begins so.
@@ -224,7 +204,6 @@ impl Turns {
             let lacks = match (*sampled == 0, lacks_counters) {
                 (true, true) => "no launch was left for stalls, counters or a time",
                 (true, false) if *rested == 0 => "no launch was left for stalls or a time",
-                (true, false) if *was_counted_first => "stalls need --hotspots beside --source",
                 (true, false) => "no launch was left for stalls",
                 (false, true) => "no launch was left for counters",
                 (false, false) => continue,
