@@ -53,3 +53,18 @@ def exact(mode: str, case: Case) -> None:
 
 for mode in ("faults", "prefetches", "_exit"):
     check(f"migrations/{mode}")(partial(exact, mode))
+
+
+@check("migrations/stencil")
+def stencil(case: Case) -> None:
+    """CUPTI's own records lose a part of these."""
+    run = case.trace(case.cuda("managed", "stencil"))
+    case.expect_no_notes(run.profile)
+    moved = run.profile.rows("SELECT kind, sum(bytes) FROM migrations WHERE bytes GROUP BY 1")
+    case.equal("bytes", dict(moved), {"to_device": (TURNS + 1) * LARGE, "to_host": TURNS * LARGE})
+    [[stalled, ran]] = run.profile.rows("""SELECT
+        (SELECT total(end_ns - start_ns) FROM migrations WHERE kind = 'gpu_fault'),
+        (SELECT total(end_ns - start_ns) FROM kernels)""")
+    case.between("the share of the kernels' time in faults", stalled / ran, 0.5, 1)
+    case.note(f"faults took {stalled / ran:.0%} of the kernels' time")
+    explain(case, run)

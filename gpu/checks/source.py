@@ -104,7 +104,7 @@ def cuda_once(case: Case) -> None:
 
 @check("source/with-counters", exclusive=True)
 def with_counters(case: Case) -> None:
-    options = ("--hotspots", "--metrics", "sm__warps_launched.sum,smsp__inst_executed.sum")
+    options = ("--metrics", "sm__warps_launched.sum,smsp__inst_executed.sum")
     profile = record(case, [cuda_program(case), "flawed", "12"], *options).profile
     expect_counts(case, profile, [*KERNELS], False)
     names = [*KERNELS.values(), "reduce"]
@@ -126,7 +126,7 @@ def with_counters(case: Case) -> None:
 def triton(case: Case) -> None:
     program = [*python_workload("flawed_lines", "torch", "triton"), "triton_kernels"]
     for variant, rules in (("flawed", {"uncoalesced", "spills"}), ("fixed", set())):
-        run = record(case, [*program, variant], "--hotspots", "-k", "regex:^triton_")
+        run = record(case, [*program, variant], "-k", "regex:^triton_")
         expect_counts(case, run.profile, ["uncoalesced"], variant == "fixed")
         lines = advised_lines(case, run.profile)
         case.equal(f"the rules of {lines}", set(lines), rules)

@@ -9,6 +9,15 @@ constexpr int TURNS = 3;
 __global__ void add_one(int *numbers) { numbers[blockIdx.x * size_t(256) + threadIdx.x]++; }
 __global__ void only_once(int *numbers) { numbers[blockIdx.x * size_t(256) + threadIdx.x]++; }
 
+constexpr int SIDE = 4096;
+static_assert(SIDE * SIDE * sizeof(int) == BYTES);
+
+// Its blocks cut across pages, so they fault in thousands of small pieces.
+__global__ void stencil(const int *from, int *to) {
+  int x = blockIdx.x * 32 + threadIdx.x, y = blockIdx.y * 8 + threadIdx.y;
+  to[y * SIDE + x] = from[y * SIDE + x] + from[(y + 1) % SIDE * SIDE + x];
+}
+
 int *written_by_host(size_t bytes) {
   int *numbers;
   CUDA(cudaMallocManaged(&numbers, bytes));
@@ -41,6 +50,15 @@ void to_and_fro(bool prefetches) {
   fact("last", large[BYTES / sizeof(int) - 1]);
 }
 
+void in_pieces() {
+  int *from = written_by_host(BYTES), *to = written_by_host(BYTES);
+  for (int turn = 0; turn < TURNS; turn++) {
+    stencil<<<dim3(SIDE / 32, SIDE / 8), dim3(32, 8)>>>(from, to);
+    finish();
+    for (int i = 0; i < SIDE * SIDE; i++) from[i]++;
+  }
+}
+
 int main(int argc, char **argv) {
   auto sudden = [] {
     to_and_fro(false);
@@ -49,5 +67,6 @@ int main(int argc, char **argv) {
   return run_mode(argc, argv,
                   {{"faults", [] { to_and_fro(false); }},
                    {"prefetches", [] { to_and_fro(true); }},
+                   {"stencil", in_pieces},
                    {"_exit", sudden}});
 }

@@ -4,6 +4,7 @@
 //! 12 instructions and 32 FFMAs. A quarter of its sectors hit.
 
 mod defaults;
+mod fallback;
 mod filters;
 mod graphs;
 mod listing;
