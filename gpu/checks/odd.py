@@ -61,7 +61,7 @@ MODES = {
     "hotspots": Mode("run --hotspots", "hotspots"),
     "some-hotspots": Mode("run --hotspots -s 2 -c 3", "hotspots"),
     "source": Mode("run --source", "instructions"),
-    "source-and-hotspots": Mode("run --source --hotspots", "instructions"),
+    "source-and-counters": Mode("run --source --set basic", "instructions"),
     "quick": Mode("run --set quick", "counters"),
     "sample": Mode("run --sample", "samples"),
 }

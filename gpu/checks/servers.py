@@ -93,3 +93,14 @@ def counters(case: Case) -> None:
         case.equal("warps", profile.column("SELECT value FROM counters"), [1, 1])
         case.expect_findings(profile, [])
     case.finish(server.run)
+
+
+@check("servers/hotspots", exclusive=True)
+def hotspots(case: Case) -> None:
+    """CUPTI cannot switch the trace of kernels on beside the first window's sampler."""
+    server = Server(case, "--paused", "--hotspots")
+    for _ in range(2):
+        profile = server.window(4)
+        case.equal("kernels", profile.kernel_counts(), {"node": NODES * 4, "eager": 4})
+        case.expect_findings(profile, [], ["hotspots-incomplete"])
+    case.finish(server.run)

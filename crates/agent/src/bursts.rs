@@ -20,8 +20,6 @@ const MIN_COST_NS: i64 = 5_000_000;
 /// A light run switches all of tracing for each burst, and must stay cheap even if it is short.
 const LIGHT_FIRST_CREDIT_NS: i64 = 40_000_000;
 const LIGHT_MIN_COST_NS: i64 = 20_000_000;
-/// Its bursts are all that it adds, so they may have more.
-const LIGHT_BUDGET_DIVISOR: u64 = 50;
 /// A burst begins in mid-iteration, and a backward pass says nothing without its forward one.
 const ITERATIONS: u64 = 3;
 
@@ -37,7 +35,6 @@ pub(crate) struct Bursts {
     is_first: bool,
     first_credit: i64,
     min_cost: i64,
-    budget_divisor: u64,
     /// In a light run, what the operators make of the open burst.
     pub(crate) operators: Turn,
 }
@@ -64,7 +61,6 @@ impl Bursts {
             is_first: true,
             first_credit: FIRST_CREDIT_NS,
             min_cost: MIN_COST_NS,
-            budget_divisor: BUDGET_DIVISOR,
             operators: Turn::Offered,
         }
     }
@@ -75,8 +71,7 @@ impl Bursts {
             return Self::new(now);
         }
         let (credit, min_cost) = (LIGHT_FIRST_CREDIT_NS, LIGHT_MIN_COST_NS);
-        let budget_divisor = LIGHT_BUDGET_DIVISOR;
-        Self { credit, first_credit: credit, min_cost, budget_divisor, ..Self::new(now) }
+        Self { credit, first_credit: credit, min_cost, ..Self::new(now) }
     }
 
     /// Takes time that a feature has added to the program's.
@@ -88,13 +83,13 @@ impl Bursts {
 
     /// How long it takes to earn another burst like the last.
     pub(crate) fn rest_ns(&self) -> u64 {
-        self.cost.unsigned_abs().saturating_mul(self.budget_divisor)
+        self.cost.unsigned_abs().saturating_mul(BUDGET_DIVISOR)
     }
 
     /// Whether detail should be on now, given whether the open burst has seen whole iterations.
     pub(crate) fn is_open(&mut self, now: u64, is_covered: bool) -> bool {
-        let earned = now.saturating_sub(self.earned_until) / self.budget_divisor;
-        self.earned_until += earned * self.budget_divisor;
+        let earned = now.saturating_sub(self.earned_until) / BUDGET_DIVISOR;
+        self.earned_until += earned * BUDGET_DIVISOR;
         // A long idle time must not pay for a long stretch of detail afterwards.
         self.credit =
             self.credit.saturating_add_unsigned(earned).min(self.cost.max(self.first_credit));

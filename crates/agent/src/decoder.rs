@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warplens_cuda::cupti::{self, Activity, Buffer, Defect};
+use warplens_cuda::cupti::{self, Activity, Buffer};
 use warplens_platform::host::{monotonic_ns, thread_id};
 use warplens_spool::record::{
     Allocation, ApiCall, Device, Execution, GraphNode, Kernel, Loss, MemoryKind, SmLimits,
@@ -38,7 +38,7 @@ impl Decoder {
         features: &'static [&'static dyn Feature],
     ) -> Self {
         let (batch, names, code_ids, devices) = Default::default();
-        let kernels_stay_on = services.cupti.has(Defect::UnsafeToSwitch);
+        let kernels_stay_on = services.switch.kernels_stay_on();
         Self {
             services,
             features,

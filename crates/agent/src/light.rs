@@ -230,12 +230,12 @@ mod tests {
     }
 
     #[test]
-    fn the_measured_programs_are_slowed_by_under_three_percent() {
+    fn the_measured_programs_are_slowed_by_under_two_percent() {
         for program in [STEP, DECODING, STORM, SHORT_KERNELS] {
             for seconds in [10, 120] {
                 let (added, starts) = run(&program, seconds, 0);
-                assert!((0.2..3.0).contains(&added), "{added}% of {:?}", program.times);
-                assert!(starts.len() as u64 >= seconds / 20, "{starts:?}");
+                assert!((0.1..2.0).contains(&added), "{added}% of {:?}", program.times);
+                assert!(starts.len() as u64 >= seconds / 40, "{starts:?}");
             }
         }
     }
@@ -245,7 +245,7 @@ mod tests {
         let [(_, first), (_, second)] = [0, 1_234_567_890].map(|wall| run(&STEP, 120, wall));
         let is_shared = |start: &&u64| second.iter().any(|it| it.abs_diff(**start) < 2 * TICK);
         let shared = first.iter().filter(is_shared).count();
-        assert!(shared > 20 && shared + 2 >= first.len(), "{first:?} {second:?}");
+        assert!(shared > 10 && shared + 2 >= first.len(), "{first:?} {second:?}");
     }
 
     #[test]

@@ -188,6 +188,12 @@ impl Switch {
         self.report(self.set_kernels(&mut state));
     }
 
+    /// Whether kernels are traced between windows too, and the decoder must drop those records.
+    /// Beside a PC sampler, CUPTI refuses to switch them on again.
+    pub(crate) fn kernels_stay_on(&self) -> bool {
+        self.session.plan.hotspots || self.cupti.has(Defect::UnsafeToSwitch)
+    }
+
     pub(crate) fn records_kernels(&self) -> bool {
         lock(&self.state).kernels.is_some()
     }
@@ -222,9 +228,7 @@ impl Switch {
     }
 
     fn set_kernels(&self, state: &mut State) -> Vec<String> {
-        // The decoder drops the records that this gives while recording is off.
-        let stays_on =
-            state.kernels == Some(ActivityKind::Kernel) && self.cupti.has(Defect::UnsafeToSwitch);
+        let stays_on = state.kernels == Some(ActivityKind::Kernel) && self.kernels_stay_on();
         let traced = state.on && self.session.plan.trace.kernels || stays_on;
         let wanted = state.passes.last().copied().or(traced.then_some(ActivityKind::Kernel));
         let previous = std::mem::replace(&mut state.kernels, wanted);

@@ -1,8 +1,9 @@
 //! Timing each launch of a graph as a whole, which costs far less than timing its nodes.
 //!
 //! CUPTI does one or the other. It has crashed a program whose graph was launched node by node before
-//! whole graphs had ever been traced, so they are traced from `cuInit`, while any graph is made, and
-//! at each graph's first launch. All later switching is done by the thread that is about to launch.
+//! whole graphs had ever been traced, so they are traced while any graph is made, and at each
+//! graph's first launch. All later switching is done by the thread that is about to launch. Until
+//! the first graph they are not traced, since that adds about 2 µs to every other launch.
 //!
 //! A whole launch writes the times of its nodes over those of the graph's last launch by nodes. That
 //! one is left out, unless its records have come by then.
@@ -141,7 +142,6 @@ impl WholeGraphs {
             state.nodes = Nodes::Refused { is_told: session.plan.whole_graphs };
         }
         let graphs = Self { services, state: Mutex::new(state) };
-        graphs.set(&mut lock(&graphs.state), true);
         switch.watch(&[CallKind::GraphLaunch, CallKind::ChangeGraph, CallKind::BeginCapture]);
         Some(Box::leak(Box::new(graphs)))
     }

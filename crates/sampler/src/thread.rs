@@ -140,6 +140,7 @@ impl Thread {
         if call.is_some_and(|call| call.number == libc::SYS_io_uring_enter) {
             (self.uses_io_uring, self.timer) = (true, None);
         }
+        let is_in_fault = call.is_some_and(|call| call.number < 0);
         // The innermost frames are copied first, and count only if it has slept all the while.
         let call = call.filter(|call| {
             for offset in [0, PAGE_BYTES] {
@@ -154,6 +155,11 @@ impl Thread {
                 stacks.whole(Registers::of_blocked(pc, sp), None, &self.frames)
             }
         };
+        if is_in_fault && call.is_none() {
+            // The page came too soon. It was for the code that the thread is running.
+            self.asleep = None;
+            return self.timeline.add_running(Look { time, state, stack });
+        }
         self.asleep = Some(Asleep { state, stack, looks: 1 });
         self.timeline.add(Look { time, state, stack });
     }

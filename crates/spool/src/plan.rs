@@ -57,8 +57,6 @@ pub struct Plan {
     pub hotspots: bool,
     /// Whether to count their instructions too, and keep their machine code. It needs `hotspots`.
     pub source: bool,
-    /// Whether `source` samples a launch of each kernel before it counts one.
-    pub samples_first: bool,
     /// Whether `source` gets only the launches that the counters can spare.
     pub counters_first: bool,
     /// The hardware counters to read for them.

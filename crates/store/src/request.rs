@@ -75,7 +75,6 @@ impl Rows {
             stacks,
             hotspots,
             source,
-            samples_first,
             counters_first,
             counters,
             sampled_counters,
@@ -95,7 +94,7 @@ impl Rows {
         self.switch("memory", *memory);
         self.switch("args", *arguments);
         self.switch("stacks", *stacks);
-        self.switch("hotspots", *hotspots && (!source || *samples_first));
+        self.switch("hotspots", *hotspots && !source);
         self.switch("source", *source);
         self.switch("counters-first", *counters_first);
         if let Some(counters) = counters {

@@ -20,7 +20,7 @@ catalogue! { "Arguments, shapes, stacks and hot spots":
         ["Select fewer kernels with `-k`, or let a short one run more often."];
     SOURCE_INCOMPLETE = "source-incomplete", Note,
         "A launch gives instruction counts, stall samples or counters, so some kernels lack one of them.",
-        ["Launch the kernel in a loop and record with `--source --hotspots`, or get the rest from another run: `--hotspots` gives stalls and times, and `--set full -c N` replays a launch for counters."];
+        ["Launch the kernel in a loop, or get the rest from another run: `--hotspots` gives stalls and times, and `--set full -c N` replays a launch for counters."];
     INSTRUCTIONS_NOT_COUNTED = "instructions-not-counted", Warning,
         "The instructions of some kernels could not be counted, so their lines have only stall samples.",
         ["Launch the kernel by itself: outside graphs, captures and green contexts, with nothing in flight that waits for later work."];

@@ -212,7 +212,6 @@ impl Args {
                 .collect(),
             hotspots: source || counters_first,
             source: source || counters_first,
-            samples_first: counters_first,
             counters_first,
             ..Plan::default()
         };

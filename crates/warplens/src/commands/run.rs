@@ -73,7 +73,7 @@ pub struct Args {
     /// Sample the source lines at which warps wait, and why
     #[arg(long, conflicts_with = "sample")]
     hotspots: bool,
-    /// Count each line and machine instruction of the selected kernels; --hotspots adds stalls
+    /// Count and sample each line and machine instruction of the selected kernels
     #[arg(long, conflicts_with = "sample")]
     source: bool,
     /// Show top kernels, GPU busy share and memory under the program's output as it runs
@@ -250,7 +250,6 @@ impl Args {
             arguments: self.args,
             stacks: self.stacks,
             hotspots: self.hotspots || self.source,
-            samples_first: self.hotspots && self.source,
             source: self.source,
             live: self.live,
             max_bytes: self.max_size.or(self.light.then_some(LIGHT_SIZE)).map(|size| size.as_u64()),

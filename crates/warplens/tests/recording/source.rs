@@ -34,33 +34,20 @@ fn with_tools(test_env: &TestEnv, tools: &[(&str, &str)]) -> Ended {
     }
     fs::write(test_env.path("lines.cubin"), CUBIN).unwrap();
     let body = "from counting import *; load_cubin('lines.cubin', [0x10]); work('first', 2)";
-    test_env.run(&["--source", "--hotspots"], body)
+    test_env.run(&["--source"], body)
 }
 
 #[test]
-fn the_first_launch_of_each_kernel_is_counted_or_with_hotspots_the_second() {
+fn the_first_launch_of_each_kernel_is_counted_and_perturbed_and_the_rest_are_sampled() {
     let body = "
         from counting import runs
         launch('a', 3, grid=5); work('b', 2); print(runs('a'), runs('b'))";
     let ended = bare().run(&["--source"], body);
-    ended.expect(0, "a 3, b 2", "no-line-information, no-machine-code, source-incomplete");
-    ended.says("a, b: stalls need --hotspots beside --source");
+    ended.expect(0, "a 3, b 2", "no-line-information, no-machine-code");
     assert_eq!(ended.stdout, "3 2\n");
     assert_eq!(ended.rows(COUNTED), "a 1 10, b 4 2");
     assert_eq!(ended.rows(PERTURBED), "1, 4");
-
-    let ended = bare().run(&["--source", "--hotspots"], body);
-    ended.expect(0, "a 3, b 2", "no-line-information, no-machine-code");
-    assert_eq!(ended.rows(COUNTED), "a 2 10, b 5 2");
     assert_eq!(ended.rows(SAMPLED), "a 16, b 8");
-}
-
-#[test]
-fn counting_ends_with_a_context_in_which_it_was_done() {
-    let body = "work('a'); cuda.cuDevicePrimaryCtxReset_v2(0); work('b')";
-    let ended = bare().run(&["--source"], body);
-    assert_eq!((ended.status, ended.rows(COUNTED)), (0, "a 1 2".into()));
-    ended.says("b: CUPTI counts no more");
 }
 
 #[test]
@@ -70,10 +57,9 @@ fn counts_samples_and_counters_take_turns_in_one_run() {
         cuda.cuCtxSynchronize()";
     let metrics = "sm__warps_launched,dram__bytes_read";
     for more in [&["--replay", "rotate"][..], &["--replay", "application"], &["-c", "2"]] {
-        let ended =
-            bare().run(&[&["--source", "--hotspots", "--metrics", metrics], more].concat(), body);
+        let ended = bare().run(&[&["--source", "--metrics", metrics], more].concat(), body);
         ended.expect(0, "a 40, b 40", "no-line-information, no-machine-code");
-        assert_eq!(ended.rows(COUNTED), "a 3 6, b 4 2");
+        assert_eq!(ended.rows(COUNTED), "a 1 6, b 2 2");
         assert_eq!(ended.rows(SAMPLED), "a 8, b 8");
         let sql = "SELECT name, value FROM counters JOIN kernels ON id = kernel_id
             WHERE metric LIKE 'sm__warps%' ORDER BY name";
@@ -89,17 +75,12 @@ fn a_kernel_that_runs_too_seldom_gets_a_finding_that_says_what_it_lacks() {
     let pid = ended.rows("SELECT pid FROM processes");
     assert_eq!(
         evidence(&ended, "source-incomplete"),
-        format!(
-            "pid {pid}: once: no launch was left for stalls or a time\npid {pid}: twice: stalls need --hotspots beside --source"
-        )
+        format!("pid {pid}: once: no launch was left for stalls or a time")
     );
     ended.says("`--hotspots` gives stalls and times");
 
-    let ended = bare().run(&["--source", "--set", "basic", "-k", "once"], body);
+    let ended = bare().run(&["--source", "--set", "basic", "-k", "once", "-k", "twice"], body);
     ended.says("once: no launch was left for stalls, counters or a time");
-    let ended = bare()
-        .run(&["--source", "--hotspots", "--set", "basic", "-k", "once", "-k", "twice"], body);
-    ended.says("once: no launch was left for counts");
     ended.says("twice: no launch was left for counters");
     assert_eq!(ended.causes(), "no-line-information, no-machine-code, source-incomplete");
 }
@@ -111,12 +92,12 @@ fn filters_choose_the_launch_that_is_counted() {
             with pushed(f'step {step}'): launch('a', 2, grid=step); launch('b')
         cuda.cuCtxSynchronize()";
     for (options, counted, sampled) in [
-        (&["-k", "b"][..], "b 6 2", "b 32"),
-        (&["-k", "a", "-s", "4", "-c", "1"], "a 8 6", "a 8"),
-        (&["-c", "2"], "a 2 2", "a 16"),
-        (&["--nvtx-include", "step 4"], "a 11 8", "a 8, b 8"),
+        (&["-k", "b"][..], "b 3 2", "b 32"),
+        (&["-k", "a", "-s", "4", "-c", "1"], "a 7 6", "a 8"),
+        (&["-c", "2"], "a 1 2", "a 16"),
+        (&["--nvtx-include", "step 4"], "a 10 8, b 12 2", "a 8"),
     ] {
-        let ended = bare().run(&[&["--source", "--hotspots"], options].concat(), body);
+        let ended = bare().run(&[&["--source"], options].concat(), body);
         assert_eq!((ended.rows(COUNTED), ended.rows(SAMPLED)), (counted.into(), sampled.into()));
     }
     let ended = bare().run(&["--source", "--set", "basic", "-k", "c"], body);
@@ -181,7 +162,7 @@ fn counts_that_fail_or_cannot_be_right_are_a_finding_and_samples_go_on() {
         ("", "instruction(0), instruction(16, threads=33)", not_counted, "over 32 threads"),
     ] {
         let body = format!("from counting import *; set_instructions([{rows}]); work('a', 3)");
-        let ended = bare().with("STANDIN_FAIL", failure).run(&["--source", "--hotspots"], &body);
+        let ended = bare().with("STANDIN_FAIL", failure).run(&["--source"], &body);
         let serious = ended.rows("SELECT cause FROM findings WHERE severity != 'note'");
         assert!(serious.starts_with(cause) && !serious.contains(','), "{serious}");
         let found = (ended.says(seen).kernels(), ended.rows(COUNTED), ended.rows(SAMPLED));
@@ -264,11 +245,19 @@ fn a_kernel_of_twenty_thousand_instructions_is_kept_whole() {
         load_cubin('lines.cubin', [0x10])
         set_instructions([instruction(16 * index) for index in range(20_000)])
         work('long_kernel', 2)";
-    let ended = real("libraries/long_kernel.cu", "sm_90").run(&["--source", "--hotspots"], body);
+    let ended = real("libraries/long_kernel.cu", "sm_90").run(&["--source"], body);
     let sql = "SELECT count(*) FROM instructions WHERE metric = 'executed'
         AND line IN (9, 10) AND sass LIKE 'FFMA%'";
     assert_eq!(ended.expect(0, "long_kernel 2", "").rows(sql), "20000");
-    assert_eq!(ended.rows(COUNTED), "long_kernel 2 20000");
+    assert_eq!(ended.rows(COUNTED), "long_kernel 1 20000");
+}
+
+#[test]
+fn counting_ends_with_a_context_in_which_it_was_done() {
+    let body = "work('a'); cuda.cuDevicePrimaryCtxReset_v2(0); work('b')";
+    let ended = bare().run(&["--source"], body);
+    assert_eq!((ended.status, ended.rows(COUNTED)), (0, "a 1 2".into()));
+    ended.says("b: CUPTI counts no more");
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn the_flags_of_a_finding_complete_the_counters_when_they_are_added() {
         ("--replay rotate -k once", once, "--replay kernel"),
         ("--cache-control all", once, "--replay application -c 1 -k once"),
         ("", &format!("describe('once', 'vprintf'); {once}"), "--replay application -c 1 -k once"),
-        ("", whole_graph, "--replay application"),
+        ("--replay rotate", whole_graph, "--replay application"),
     ] {
         let (session, flags) = (Session::new(body), format!("--set basic {flags}"));
         let first = session.paste(&Session::command(&flags));

@@ -130,9 +130,7 @@ impl Hotspots {
                 if let (Counts::Due(_), Some(launch)) = (&kernel.counts, launch) {
                     kernel.counts = self.prospect(call, launch, selected.target, patcher, may_wait);
                 }
-                let is_due = kernel.counts == Counts::Due(None);
-                let is_ready = !self.services.session.plan.samples_first || turns.has_sampled(key);
-                if is_due && is_ready { Turn::Count } else { turns.propose(key) }
+                if kernel.counts == Counts::Due(None) { Turn::Count } else { turns.propose(key) }
             }
             _ if first.is_some() && selected.is_admitted => Turn::Rest,
             _ => return,
@@ -145,9 +143,7 @@ impl Hotspots {
             state.counts.is_approximate |= !selected.is_admitted;
             turn = if before == Turn::Count { return } else { before };
         } else if turn == Turn::Count {
-            if !self.services.session.plan.samples_first {
-                state.samplers.stand_by(self.services, selected.target);
-            }
+            state.samplers.stand_by(self.services, selected.target);
             let is_patched = patcher.begin(self.services, selected.target, || self.give_way(state));
             source.is_patched.store(is_patched, Ordering::Relaxed);
             launching.patched = is_patched.then_some(key);

@@ -1,8 +1,8 @@
 //! Which launch gives what. It makes no CUDA call.
 //!
-//! A kernel's first launch is counted, since it may be the only one, and the rest are sampled or
-//! left to the counters. `--hotspots` swaps the first two. Where counters come first, those two are
-//! the first launches that they can spare.
+//! A kernel's first launch is counted, and the later ones are sampled. With counters, only the
+//! second is sampled, and they get the rest. Where counters come first, those two are the first
+//! launches that they can spare.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
@@ -121,23 +121,13 @@ impl Turns {
             Quota::Taken => kernel.sampled < kernel.taken,
             Quota::One => kernel.sampled == 0,
         });
-        let may_change = self.may_change();
+        let may_change = self.held >= (1 << self.handovers.min(MAX_DOUBLINGS)) / 4;
         let is_sampling = self.current == Turn::Sample;
         if (may_change && wants_samples) || (!may_change && is_sampling) {
             Turn::Sample
         } else {
             Turn::Rest
         }
-    }
-
-    /// Whether a kernel has been sampled, and the sampler has had its turn.
-    pub(super) fn has_sampled(&self, key: CodeId) -> bool {
-        self.kernels.get(&key).is_some_and(|kernel| kernel.sampled > 0)
-            && (self.current != Turn::Sample || self.may_change())
-    }
-
-    fn may_change(&self) -> bool {
-        self.held >= (1 << self.handovers.min(MAX_DOUBLINGS)) / 4
     }
 
     /// Notes what a launch gave.
@@ -184,13 +174,6 @@ impl Turns {
                 continue;
             };
             match counts {
-                Counts::Due(None) if *sampled > 0 => {
-                    incomplete.add(
-                        "no launch was left for counts, which come first without --hotspots",
-                        name,
-                    );
-                    continue;
-                }
                 Counts::Due(None) => {
                     let why = "counters took every launch, and `--page source` puts source first";
                     incomplete.add(why, name);
@@ -243,14 +226,13 @@ impl Reasons {
 mod tests {
     use super::*;
 
-    /// The turn of each launch, if each kernel is counted once it has been sampled.
+    /// The turn of each launch, if each kernel's first is counted.
     fn play(turns: &mut Turns, launches: impl Iterator<Item = u32>) -> Vec<Turn> {
         let play_one = |number| {
             let key = CodeId::of(number);
-            let has_sampled = turns.has_sampled(key);
-            let counts = &mut turns.arrive(key, Some(c"k"), true).unwrap().counts;
-            let is_due = has_sampled && std::mem::replace(counts, Counts::Done) != Counts::Done;
-            let turn = if is_due { Turn::Count } else { turns.propose(key) };
+            let kernel = turns.arrive(key, Some(c"k"), true).unwrap();
+            let is_new = std::mem::replace(&mut kernel.counts, Counts::Done) != Counts::Done;
+            let turn = if is_new { Turn::Count } else { turns.propose(key) };
             turns.take(key, turn);
             turn
         };
@@ -260,7 +242,7 @@ mod tests {
     #[test]
     fn three_launches_of_each_of_two_kernels_give_both_everything() {
         let turns = play(&mut Turns::new(Quota::One), [1, 1, 1, 2, 2, 2].into_iter());
-        assert_eq!(turns, [Turn::Sample, Turn::Count, Turn::Rest].repeat(2));
+        assert_eq!(turns, [Turn::Count, Turn::Sample, Turn::Rest].repeat(2));
     }
 
     #[test]
@@ -270,8 +252,8 @@ mod tests {
         for quota in [Quota::All, Quota::One] {
             let mut turns = Turns::new(quota);
             let played = play(&mut turns, iteration.clone().cycle().take(600 * 12));
-            // After 12, a turn has 1,024 launches and so holds the loop. Two more count and end.
-            assert!(turns.handovers <= 14, "{} handovers", turns.handovers);
+            // After 12, a turn has 1,024 launches and so holds the loop. One more ends that turn.
+            assert!(turns.handovers <= 13, "{} handovers", turns.handovers);
             assert_eq!(turns.judge(), []);
             let last = if quota == Quota::All { Turn::Sample } else { Turn::Rest };
             assert!(played[600 * 8..].iter().all(|&turn| turn == last));

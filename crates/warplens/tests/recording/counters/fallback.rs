@@ -41,7 +41,8 @@ fn a_filter_or_a_named_method_takes_no_samples() {
 
 #[test]
 fn a_kernel_that_may_wait_and_runs_once_is_sampled_in_its_trial() {
-    let ended = basic(TestEnv::new(), &[], "describe('a', 'polls', 3e-4); launch('a', 1, 3e-4, 1000)");
+    let ended =
+        basic(TestEnv::new(), &[], "describe('a', 'polls', 3e-4); launch('a', 1, 3e-4, 1000)");
     assert_eq!(measured(&ended), "a sampled");
     assert_eq!(ended.perturbed(), "");
 }
@@ -59,7 +60,8 @@ with capture(): launch('later'); time.sleep(0.6)";
 
 #[test]
 fn a_sampler_that_fails_costs_the_passes_nothing() {
-    let ended = basic(TestEnv::new().with("STANDIN_FAIL", "cuptiPmSamplingStart=26"), &[], BEHIND_A_GATE);
+    let ended =
+        basic(TestEnv::new().with("STANDIN_FAIL", "cuptiPmSamplingStart=26"), &[], BEHIND_A_GATE);
     assert_eq!((ended.status, measured(&ended)), (0, "before rotate".into()));
     assert_eq!(ended.causes(), "kernel-may-wait");
 }

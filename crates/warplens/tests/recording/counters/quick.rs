@@ -4,10 +4,13 @@
 
 use crate::test_env::{Ended, TestEnv};
 
-/// `body` is one iteration. The loop ends once the agent has logged `until` twice.
-fn looping(options: &[&str], before: &str, body: &str, until: &str) -> Ended {
-    let program =
-        format!("{before}\nwhile open('debug.log').read().count('{until}') < 2:\n {body}");
+/// `body` is one iteration. The loop ends once the agent has logged a text so many times.
+fn looping(options: &[&str], before: &str, body: &str, (text, times): (&str, u32)) -> Ended {
+    let program = format!(
+        "{before}\ndeadline = time.monotonic() + 60\n\
+         while open('debug.log').read().count('{text}') < {times}:\n \
+         assert time.monotonic() < deadline; {body}"
+    );
     let test_env = TestEnv::new();
     let log = test_env.path("debug.log");
     let test_env = test_env.with("WARPLENS_LOG", log.to_str().unwrap());
@@ -28,7 +31,7 @@ const BOTH: &str = "a sampled dram__bytes_read.sum, a sampled smsp__inst_execute
 const STEP: &str = "launch('a', 1, 3e-4, 1000); launch('b', 1, 2e-4, 5000)";
 /// CUPTI hands over records only while the GPU is idle.
 const PAUSE: &str = "cuda.cuCtxSynchronize(); time.sleep(0.001)";
-const ENOUGH: &str = "has been sampled enough";
+const ENOUGH: (&str, u32) = ("has been sampled enough", 2);
 
 #[test]
 fn kernels_get_their_counts_and_none_is_disturbed() {
@@ -51,7 +54,7 @@ fn a_graph_that_cannot_be_split_gets_them_too() {
 #[test]
 fn a_kernel_longer_than_a_burst_gets_a_longer_one_though_no_record_comes() {
     let body = "launch('a', 1, 0.07, 1000); cuda.cuCtxSynchronize()";
-    let ended = looping(&["--detail", "all"], "", body, "of 128000 ns took");
+    let ended = looping(&["--detail", "all"], "", body, ("of 128000 ns took", 1));
     assert_eq!(for_each_block(&ended), BOTH.split(", b").next().unwrap(), "{}", ended.stderr);
 }
 

@@ -173,13 +173,13 @@ fn imported_source_takes_only_the_launches_that_counters_can_spare() {
         WHERE metric LIKE 'sm__warps%' GROUP BY name";
     let counted = "SELECT DISTINCT name, kernel_id FROM instructions WHERE metric = 'executed'";
     let sampled = "SELECT name, sum(samples) FROM hotspots GROUP BY name";
-    // `late` comes just after the launch that is counted.
+    // `late` comes just after the launch that is sampled.
     let body = "work('once'); work('loop', 18); work('late'); work('loop', 2)";
     for (flags, rows, patched, has_gaps) in [
-        (WARPS.to_owned(), "late 1, loop 18, once 1", "loop 19", true),
-        (format!("{WARPS},dram__bytes_read.sum"), "late 1, loop 18, once 1", "loop 19", true),
-        (format!("{WARPS} -c 3"), "loop 2, once 1", "loop 5", false),
-        (format!("{WARPS} -c 19"), "loop 18, once 1", "loop 22", false),
+        (WARPS.to_owned(), "late 1, loop 18, once 1", "loop 18", true),
+        (format!("{WARPS},dram__bytes_read.sum"), "late 1, loop 18, once 1", "loop 18", true),
+        (format!("{WARPS} -c 3"), "loop 2, once 1", "loop 4", false),
+        (format!("{WARPS} -c 19"), "loop 18, once 1", "loop 21", false),
     ] {
         let test_env = TestEnv::new().with("WARPLENS_NVDISASM", "/none");
         let ended =
