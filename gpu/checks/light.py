@@ -33,10 +33,12 @@ def expect_graph_launches(case: Case, profile: Profile, made: int) -> None:
 
 @check("light/values", exclusive=True)
 def values(case: Case) -> None:
-    run = case.trace(case.cuda("light", 10_000), "--light")
+    run = case.trace(case.cuda("light", 20_000), "--light")
     profile, steps, loop_ns = run.profile, int(run.fact("steps")), int(run.fact("loop_ns"))
     expect_graph_launches(case, profile, steps)
     case.between("bursts", profile.count("bursts WHERE detail = 'trace'"), 3, 10)
+    allocations = profile.tally("kind", f"memory_ops WHERE bytes = {3 << 20}")
+    case.equal("allocations", allocations, {"alloc": 2, "free": 2})
     case.equal(
         "launches of over 5 ms", profile.count("graph_launches WHERE end_ns - start_ns > 5e6"), 0
     )

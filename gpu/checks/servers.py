@@ -103,4 +103,4 @@ def hotspots(case: Case) -> None:
         profile = server.window(4)
         case.equal("kernels", profile.kernel_counts(), {"node": NODES * 4, "eager": 4})
         case.expect_findings(profile, [], ["hotspots-incomplete"])
-    case.finish(server.run)
+    case.succeed(server.run)

@@ -1,4 +1,5 @@
-// light MILLISECONDS: a steady loop of one graph and one kernel, with a new graph halfway.
+// light MILLISECONDS: a steady loop of one graph and one kernel, with a new graph and
+// a new allocation halfway.
 #include "common.cuh"
 
 constexpr int NODES = 20;
@@ -21,11 +22,14 @@ int main(int, char **argv) {
   long long steps = 0, start = monotonic();
   for (int half = 1; half <= 2; half++) {
     cudaGraphExec_t graph = capture(stream);
+    void *memory;
+    CUDA(cudaMalloc(&memory, 3 << 20));
     for (; monotonic() - start < std::atoll(argv[1]) * MILLISECOND * half / 2; steps++) {
       CUDA(cudaGraphLaunch(graph, stream));
       launch(eager, 1, stream);
       CUDA(cudaStreamSynchronize(stream));
     }
+    CUDA(cudaFree(memory));
   }
   fact("steps", steps);
   fact("loop_ns", monotonic() - start);

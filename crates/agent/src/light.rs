@@ -17,7 +17,7 @@ use crate::calls::CallKind;
 use crate::captures::Captures;
 use crate::feature::Feature;
 use crate::lock;
-use crate::own_calls::is_own;
+use crate::own_calls::{is_own, own};
 use crate::services::Services;
 
 /// What tracing added to a training step for each of its launches, and to a graph for each node.
@@ -26,6 +26,13 @@ const NODE_COST_NS: u64 = 1200;
 /// It also slowed a kernel of short blocks by 6%, so one part in this many of a burst is ours.
 const SLOWING_DIVISOR: u64 = 10;
 const LAUNCHES: [CallKind; 3] = [CallKind::KernelLaunch, CallKind::GraphLaunch, CallKind::Transfer];
+const ALLOCATIONS: [CallKind; 5] = [
+    CallKind::Allocate,
+    CallKind::AllocateManaged,
+    CallKind::Pin,
+    CallKind::Remap,
+    CallKind::EndContext,
+];
 
 pub(crate) struct Light {
     services: &'static Services,
@@ -43,6 +50,8 @@ impl Feature for Light {
         self.captures.follow(kind, call);
         if LAUNCHES.contains(&kind) && call.site() == Site::Enter {
             lock(&self.duty).add_launch(place(call));
+        } else if ALLOCATIONS.contains(&kind) {
+            own(|| self.services.switch.follow_allocation(call.site()));
         }
     }
 
@@ -93,6 +102,7 @@ impl Light {
         }
         let switch = &services.switch;
         switch.watch(&[CallKind::BeginCapture, CallKind::EndCapture]);
+        switch.watch(&ALLOCATIONS);
         switch.watch_for_trace(&LAUNCHES);
         let duty = Mutex::new(Duty::new(monotonic_ns(), wall_ns()));
         Some(Box::leak(Box::new(Self { services, captures: Captures::default(), duty })))

@@ -10,15 +10,18 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use foldhash::{HashMap, HashSet};
 use warplens_causes::{CUPTI_FAILED, Finding};
 use warplens_cuda::Cupti;
-use warplens_cuda::cupti::{ActivityKind, Api, Defect, Subscription, for_each_known};
+use warplens_cuda::cupti::{ActivityKind, Api, Defect, Site, Subscription, for_each_known};
 use warplens_platform::host::monotonic_ns;
 use warplens_spool::record::Burst;
-use warplens_spool::{ApiCalls, Record};
+use warplens_spool::{ApiCalls, Plan, Record};
 
 use crate::calls::{CallKind, Calls};
 use crate::lock;
 use crate::session::Session;
 use crate::spans::Spans;
+
+/// A program that keeps allocating is not switched to and fro more often than this.
+const ALLOCATIONS_LINGER_NS: u64 = 1_000_000_000;
 
 pub(crate) struct Switch {
     session: &'static Session,
@@ -44,6 +47,10 @@ struct State {
     /// The kind of kernel record that each open pass of counters needs.
     passes: Vec<ActivityKind>,
     kernels: Option<ActivityKind>,
+    allocations: bool,
+    /// In a light run, the calls under way that allocate or free, and when the last one ended.
+    allocating: u32,
+    allocated: u64,
     /// How many features want the callbacks of each kind of call.
     watchers: HashMap<CallKind, u32>,
     watched_while_on: Vec<CallKind>,
@@ -81,16 +88,14 @@ impl Switch {
         if std::mem::replace(&mut state.recording, recording) != recording {
             log::debug!("switching recording {}", if recording { "on" } else { "off" });
             self.session.journal.add(&Record::Recording { on: recording, time });
-            // Between bursts too, since the memory in use follows from all of them.
-            if self.session.plan.trace.allocations {
-                self.report(self.set(ActivityKind::Allocation, recording).into_iter().collect());
-            }
         }
+        self.set_allocations(&mut state);
         let is_held = || state.on && !lock(&self.burst_holders).is_empty();
         if state.on == (recording && (window.is_open(time) || is_held())) {
             return false;
         }
         state.on = !state.on;
+        self.set_allocations(&mut state);
         if self.session.plan.light {
             let is_open = state.on;
             self.mark_burst(&mut state, is_open, time);
@@ -121,6 +126,16 @@ impl Switch {
     /// Undoes [`Self::hold_burst`]. A burst that is overdue ends at the next tick.
     pub(crate) fn release_burst(&self, correlation: u32) {
         lock(&self.burst_holders).remove(&correlation);
+    }
+
+    /// Follows a light run's call that allocates or frees. It gets its record between bursts too,
+    /// since the memory in use follows from all of them.
+    pub(crate) fn follow_allocation(&self, site: Site) {
+        let mut state = lock(&self.state);
+        let step = if site == Site::Enter { 1 } else { -1 };
+        state.allocating = state.allocating.saturating_add_signed(step);
+        state.allocated = monotonic_ns();
+        self.set_allocations(&mut state);
     }
 
     /// Says when a light run's process ended, which is as far as its bursts may stand for it.
@@ -224,6 +239,17 @@ impl Switch {
             ApiCalls::None => 0,
             ApiCalls::Work => CallKind::WORK.iter().chain(CallKind::WAITS).copied().map(bit).sum(),
             ApiCalls::All => u32::MAX,
+        }
+    }
+
+    /// While any kind of record is on, each launch costs 0.4 µs more, which a light run is spared.
+    fn set_allocations(&self, state: &mut State) {
+        let Plan { light, trace, .. } = self.session.plan;
+        let is_busy =
+            state.allocating > 0 || monotonic_ns() < state.allocated + ALLOCATIONS_LINGER_NS;
+        let on = trace.allocations && state.recording && (!light || state.on || is_busy);
+        if std::mem::replace(&mut state.allocations, on) != on {
+            self.report(self.set(ActivityKind::Allocation, on).into_iter().collect());
         }
     }
 
