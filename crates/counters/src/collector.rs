@@ -23,6 +23,8 @@ impl Tally {
     /// An empty tally for up to `capacity` ranges.
     pub fn new(mode: Mode, capacity: usize) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        // With room for just one, CUPTI 13.0 can fail to decode a pass that comes after a new hold.
+        let capacity = capacity.max(2);
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), mode, capacity, image: None, ranges: 0 }
     }
 }
