@@ -32,6 +32,7 @@ PROGRAMS = {
         "managed",
         "stream-ordered",
         "mapped",
+        "device-copy",
         "ipc",
     ),
     "graphs": (

@@ -10,6 +10,7 @@ from checks import odd
 from checks.counting import FLOATS, count
 from harness.case import Case, check
 from harness.counters import HIT_RATE, WARPS, launches, metrics, results
+from harness.machine import python_workload
 from harness.profile import Profile
 
 # The methods of each program's results.
@@ -122,6 +123,15 @@ def children(case: Case) -> None:
     case.equal("results", len(found), 1)
     for result in found:
         case.between("warps", result.values.get(WARPS), 2, 4)
+
+
+@check("whole/training", exclusive=True)
+def training(case: Case) -> None:
+    """It copies its layers within the GPU, between launches that are replayed."""
+    program = [*python_workload("training", "torch"), "16"]
+    run = count(case, program, "--set", "basic", tolerated=["launches-differ"], timeout=90)
+    case.equal("steps", len(run.facts("loss")), 16)
+    case.equal("kernels with no Compute or Memory", shortfall(case, run.output).lacking, [])
 
 
 @check("whole/grid", exclusive=True)

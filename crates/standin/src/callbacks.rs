@@ -53,6 +53,7 @@ const FUNCTIONS: &[&CStr] = &[
     c"cuMemBatchDecompressAsync",
     c"cuMemAllocManaged",
     c"cuMemCreate",
+    c"cuMemcpyDtoDAsync_v2",
     c"cudaDeviceSynchronize_v3020",
     c"cudaEventSynchronize_v3020",
     c"cudaFree_v3020",

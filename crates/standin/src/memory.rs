@@ -25,6 +25,9 @@ export! {
             activity().emit(Record::upload(bytes, stream as u32, id, monotonic_ns()));
         });
     }
+    fn cuMemcpyDtoDAsync_v2() {
+        driver_call("cuMemcpyDtoDAsync_v2", &[0; 4], None, |_| {});
+    }
     fn standin_peer_copy(source: u32, target: u32, bytes: u32) {
         activity().emit(Record::peer_copy(source, target, bytes.into(), monotonic_ns()));
     }

@@ -117,6 +117,18 @@ void ipc() {
   report(status == 0 && fetch(hash) == hash_of({1}), TURNS);
 }
 
+// CUPTI crashes if it replays the first kernel after a copy within the GPU.
+void device_copy() {
+  const size_t count = 1 << 19;
+  unsigned *hash = zeroed<unsigned>(count), *copy = zeroed<unsigned>(count);
+  for (int turn = 0; turn < TURNS; turn++) {
+    CUDA(cudaMemcpyAsync(copy, hash, count * sizeof *hash, cudaMemcpyDeviceToDevice));
+    step<<<1, 32>>>(copy, 1);
+    std::swap(hash, copy);
+  }
+  report(fetch(hash) == hash_of({1}), TURNS);
+}
+
 int main(int argc, char **argv) {
   return run_mode(argc, argv,
                   {{"pinned", pinned},
@@ -126,5 +138,6 @@ int main(int argc, char **argv) {
                    {"managed", managed},
                    {"stream-ordered", stream_ordered},
                    {"mapped", mapped},
+                   {"device-copy", device_copy},
                    {"ipc", ipc}});
 }

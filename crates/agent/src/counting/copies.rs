@@ -1,6 +1,8 @@
-//! Keeping other threads' copies apart from a replay.
+//! Keeping copies apart from a replay.
 //!
-//! A replay puts device memory back as it was, and could undo a copy that landed meanwhile.
+//! A replay puts device memory back as it was, and could undo another thread's copy that landed
+//! meanwhile. And while kernels are traced, CUPTI 13.0 corrupts the heap if it replays the first
+//! kernel after a copy within the GPU. It did not once a kernel had run outside a pass in between.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -17,6 +19,17 @@ pub(super) struct Copies {
 struct State {
     under_way: usize,
     are_barred: bool,
+    on_device: OnDevice,
+}
+
+/// When the process last copied from a GPU to a GPU.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum OnDevice {
+    #[default]
+    Never,
+    Earlier,
+    /// No kernel has run outside a pass since.
+    Last,
 }
 
 impl Copies {
@@ -42,6 +55,22 @@ impl Copies {
         state.are_barred = true;
         let waited = self.changed.wait_timeout_while(state, timeout, |it| it.under_way > 0);
         waited.unwrap_or_else(PoisonError::into_inner).0.under_way == 0
+    }
+
+    pub(super) fn note_on_device(&self) {
+        lock(&self.state).on_device = OnDevice::Last;
+    }
+
+    /// A kernel has been launched outside any pass.
+    pub(super) fn note_plain_launch(&self) {
+        let on_device = &mut lock(&self.state).on_device;
+        if *on_device == OnDevice::Last {
+            *on_device = OnDevice::Earlier;
+        }
+    }
+
+    pub(super) fn on_device(&self) -> OnDevice {
+        lock(&self.state).on_device
     }
 
     pub(super) fn allow(&self) {

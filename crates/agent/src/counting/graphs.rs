@@ -52,6 +52,7 @@ struct Known {
     code: CodeId,
     kernels: Vec<Kernel>,
     has_gate: bool,
+    has_copy: bool,
     /// Or why it cannot be split.
     split: Result<Split, &'static str>,
     quiet_launches: u32,
@@ -170,7 +171,8 @@ fn describe(
         (_, false) => Err("none of its kernels is selected"),
         _ => split().ok_or("it holds nodes other than kernels, copies and memsets"),
     };
-    Some(Known { whole, code, kernels: all, has_gate: contents.has_gate, split, quiet_launches: 0 })
+    let (has_gate, has_copy) = (contents.has_gate, contents.has_copy);
+    Some(Known { whole, code, kernels: all, has_gate, has_copy, split, quiet_launches: 0 })
 }
 
 /// How to switch graphs off in the framework that the command or the graph's kernels name.
@@ -195,6 +197,9 @@ pub(super) fn launch(
 ) {
     counting.close_passes(state);
     let Some(mut known) = state.graphs.known.remove(&launch.graph) else { return };
+    if known.has_copy {
+        counting.copies.note_on_device();
+    }
     if known.quiet_launches < QUIET_LAUNCHES {
         match splittable(counting, state, &known, call.context(), launch) {
             Ok((split, empty)) => {

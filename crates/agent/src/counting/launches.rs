@@ -143,6 +143,10 @@ impl Counting {
                 profiler.after(self, results)
             });
             self.copies.allow();
+            if !worked && call.succeeded() && call.kernel_launch().is_some() && !self.captures.any()
+            {
+                self.copies.note_plain_launch();
+            }
             if let Some(waiter) = waiter.filter(|_| call.succeeded()) {
                 waiters.add(&self.services.driver, waiter, is_on_trial, &self.captures);
                 if is_on_trial {

@@ -284,7 +284,12 @@ impl Counting {
         }
         match (kind, call.site()) {
             (Transfer, Site::Enter) => self.copies.begin(self.time_to_wait()),
-            (Transfer, Site::Exit) => self.copies.end(),
+            (Transfer, Site::Exit) => {
+                if call.succeeded() && call.may_copy_on_device(&self.services.driver) {
+                    self.copies.note_on_device();
+                }
+                self.copies.end();
+            }
             _ => {}
         }
         match (kind, call.site()) {

@@ -14,6 +14,7 @@ use warplens_names::demangle;
 use warplens_platform::host;
 use warplens_spool::Replay;
 
+use super::copies::OnDevice;
 use super::kernels::Tag;
 use super::results::Results;
 use super::{Counting, pageable};
@@ -78,7 +79,7 @@ pub(super) fn is_allowed(
     arguments: Option<Arguments<'_>>,
 ) -> bool {
     if counting.plan.replay == Replay::Kernel {
-        return true;
+        return copy_hazard(counting).map(|it| results.not_replayed(counting, it)).is_none();
     }
     if let Some(hazard) = tag.hazard {
         results.not_replayed(counting, format!("{} {hazard}", demangle(&tag.name).bare));
@@ -92,11 +93,22 @@ pub(super) fn is_allowed(
     let copying = || !counting.copies.bar(WAIT_FOR_COPIES);
     let hazard = process_hazard(counting)
         .or_else(given_host_memory)
-        .or_else(|| copying().then(|| "another thread was copying memory".into()));
+        .or_else(|| copying().then(|| "another thread was copying memory".into()))
+        .or_else(|| copy_hazard(counting));
     let Some(hazard) = hazard else { return true };
     results.has_hazard_beyond_code = true;
     results.not_replayed(counting, hazard);
     false
+}
+
+/// A copy that could make CUPTI crash in a replay now. For one that nobody asked for, any counts.
+fn copy_hazard(counting: &Counting) -> Option<String> {
+    let is_hazard = match counting.copies.on_device() {
+        OnDevice::Never => false,
+        OnDevice::Earlier => counting.replays == Replays::FirstLaunches,
+        OnDevice::Last => true,
+    };
+    is_hazard.then(|| "a copy within the GPU came before, after which a replay can crash".into())
 }
 
 /// What in the process keeps the replay of any kernel from being clearly safe now, if anything does.

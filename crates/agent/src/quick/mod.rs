@@ -336,7 +336,7 @@ impl Quick {
         let needed = lock(&self.backlog).interval();
         let is_allowed = state.scheduler.is_open(monotonic_ns(), true);
         let is_due = match state.samples {
-            ENOUGH_SAMPLES.. => needed.is_some(),
+            ENOUGH_SAMPLES.. => needed.is_some() || guess.is_some_and(|it| it != state.interval),
             _ => needed.is_some() || is_allowed || self.services.session.plan.all_detail,
         };
         if is_due {

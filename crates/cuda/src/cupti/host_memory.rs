@@ -84,6 +84,19 @@ impl<'a> ApiCallback<'a> {
         }
     }
 
+    /// Whether this call, which copies, sets or prefetches memory, may copy from a GPU to a GPU.
+    pub fn may_copy_on_device(self, driver: &Driver) -> bool {
+        let name = self.function().to_str().unwrap_or_default();
+        let action = name.split('_').next().unwrap_or_default();
+        if action.trim_end_matches("Async") != "cuMemcpy" {
+            return action.contains("cpy") && !action.contains("Hto") && !action.contains("toH");
+        }
+        let call = self.parameters().cast::<cuMemcpyHtoDAsync_v2_params>();
+        // SAFETY: both forms begin with a target and a source.
+        let ends = unsafe { [(*call).dstDevice, (*call).srcHost] };
+        ends.into_iter().all(|address| driver.is_on_device(address))
+    }
+
     /// Whether this call has made memory, or a pool, whose properties place it on the host.
     pub fn placed_memory_on_host(self) -> bool {
         let arguments = self.parameters();

@@ -118,6 +118,8 @@ pub struct GraphContents {
     pub kernels: Vec<NodeKernel>,
     /// Whether it has a node that can wait for anything: a host, conditional or semaphore node.
     pub has_gate: bool,
+    /// Whether a node copies memory.
+    pub has_copy: bool,
 }
 
 /// One node of a [`GraphCopy`].
@@ -152,9 +154,10 @@ impl Driver {
                     let child = self.graph_contents(child)?;
                     contents.kernels.extend(child.kernels);
                     contents.has_gate |= child.has_gate;
+                    contents.has_copy |= child.has_copy;
                 }
-                CU_GRAPH_NODE_TYPE_MEMCPY
-                | CU_GRAPH_NODE_TYPE_MEMSET
+                CU_GRAPH_NODE_TYPE_MEMCPY => contents.has_copy = true,
+                CU_GRAPH_NODE_TYPE_MEMSET
                 | CU_GRAPH_NODE_TYPE_EMPTY
                 | CU_GRAPH_NODE_TYPE_WAIT_EVENT
                 | CU_GRAPH_NODE_TYPE_EVENT_RECORD

@@ -49,3 +49,23 @@ fn a_kernel_that_runs_once_is_told_why_it_was_not_replayed_and_a_safe_way() {
     let ended = TestEnv::new().count(FOUR_PASSES, "-c 1 --replay kernel", body);
     assert_eq!(ended.expect(0, "a 1", "").stdout, "4\n");
 }
+
+#[test]
+fn no_replay_follows_a_copy_within_the_gpu_and_none_that_was_not_asked_for_comes_later() {
+    let body = "
+        launch('first'); cuda.cuMemcpyDtoDAsync_v2(); launch('next')
+        launch('first'); launch('later')
+        print(runs('first'), runs('next'), runs('later'))";
+    for (options, runs) in [
+        ("", "5 1 1\n"),
+        ("-k next -c 1", "2 1 1\n"),
+        ("-k next --replay kernel", "2 1 1\n"),
+        ("-k later -c 1", "2 1 4\n"),
+    ] {
+        let ended = TestEnv::new().count(FOUR_PASSES, options, body);
+        assert_eq!(ended.stdout, runs, "{options}");
+        if !options.contains("later") {
+            ended.saw("a copy within the GPU");
+        }
+    }
+}
