@@ -181,3 +181,16 @@ fn the_page_fits_its_width_and_has_the_source_beside_the_code_where_there_is_roo
     let expected = [12, 100, 2 * WARPS, 32 * WARPS, 4 * WARPS];
     assert_eq!(fields.map(|field| rows[0][field].as_i64().unwrap()), expected);
 }
+
+/// On an H200, with `--source` and `--metrics` in one run.
+#[test]
+fn real_samples_lie_on_the_instructions_that_were_counted_before() {
+    let profile = recorded::open("kernels", "cuda-looped");
+    let sql = "SELECT offset, metric FROM instructions WHERE name = 'gather'
+        AND metric LIKE 'stall_%' ORDER BY value DESC LIMIT 1";
+    let worst: (i64, String) = profile.sql().query_row(sql, [], |row| row.try_into()).unwrap();
+    // The store, which waits for the strided load.
+    assert_eq!(worst, (0x150, "stall_long_scoreboard".into()));
+    let items = advise(&profile, &Filter::default()).unwrap().items;
+    assert!(items.iter().any(|it| it.title.contains(":16 loads 32 sectors")));
+}
