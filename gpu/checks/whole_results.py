@@ -116,7 +116,14 @@ def warm_up_and_graph(case: Case) -> None:
 def children(case: Case) -> None:
     """CUPTI makes one range of a parent, its child and the device runtime's own warps."""
     program = [odd.build(case.compiler, "device_launches"), "dynamic-parallelism"]
-    run = count(case, program, "--set", "basic", findings=["work-not-recorded"], tolerated=["launches-differ"])
+    run = count(
+        case,
+        program,
+        "--set",
+        "basic",
+        findings=["work-not-recorded"],
+        tolerated=["launches-differ"],
+    )
     case.equal("counters-invalid", "counters-invalid" in run.profile.causes(), False)
     found = results(run.profile)
     case.note(str([(it.methods, it.values.get(WARPS), f"{len(it.nulls)} NULL") for it in found]))

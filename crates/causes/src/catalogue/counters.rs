@@ -26,7 +26,7 @@ catalogue! { "Reading counters":
         check: "The same command finishes with a kernel filter that leaves out NCCL and NVSHMEM kernels.",
         instead: "`warplens run --replay rotate --set basic -- PROGRAM` replays nothing.";
     KERNEL_MAY_WAIT = "kernel-may-wait", Warning,
-        "Some launches were not measured, because a pass would hang if GPU work were waiting for later work.",
+        "Some launches were kept out of passes, because a pass would hang if GPU work were waiting for later work.",
         [
             "Launch the kernel twice: once it has been seen to finish alone, it is measured.",
             "If nothing waits for later work, take the risk with `warplens run --replay kernel` or `--replay application`.",
@@ -74,6 +74,6 @@ catalogue! { "Reading counters":
         "The range library was called in a way that it cannot serve.",
         ["Change the call as the evidence says; docs/library.md has the rules and limits."];
     GRAPH_NOT_SPLIT = "graph-not-split", Warning,
-        "A CUDA graph could not safely be run one kernel at a time, so its kernels have no counters of their own.",
+        "A CUDA graph could not safely be run one kernel at a time, so no pass could tell its kernels apart.",
         ["For this measurement, have the program launch those kernels without a graph."];
 }
