@@ -54,6 +54,4 @@ def step(section: Section) -> None:
 
 def decoding(section: Section) -> None:
     profile, tokens = _compare(section, "decoding", DECODING, 200)
-    # A graph's last launch in a burst may be left out.
-    fewest = tokens - profile.count("bursts WHERE detail = 'trace'")
-    section.case.between("graph launches", profile.count("graph_launches"), fewest, tokens)
+    section.case.expect_graph_launches(profile, tokens)

@@ -25,17 +25,11 @@ def explain(case: Case, profile: Profile) -> None:
         case.problems.append(f"findings: {profile.rows('SELECT cause, evidence FROM findings')}")
 
 
-def expect_graph_launches(case: Case, profile: Profile, made: int) -> None:
-    """A graph's last launch in a burst may be left out."""
-    bursts = profile.count("bursts WHERE detail = 'trace'")
-    case.between("graph launches", profile.count("graph_launches"), made - bursts, made)
-
-
 @check("light/values", exclusive=True)
 def values(case: Case) -> None:
     run = case.trace(case.cuda("light", 20_000), "--light")
     profile, steps, loop_ns = run.profile, int(run.fact("steps")), int(run.fact("loop_ns"))
-    expect_graph_launches(case, profile, steps)
+    case.expect_graph_launches(profile, steps)
     case.between("bursts", profile.count("bursts WHERE detail = 'trace'"), 3, 10)
     allocations = profile.tally("kind", f"memory_ops WHERE bytes = {3 << 20}")
     case.equal("allocations", allocations, {"alloc": 2, "free": 2})
@@ -73,7 +67,7 @@ def windows(case: Case) -> None:
     server = Server(case, "--light", "--paused", "--live")
     for requests in (10, 50_000, 10):
         profile = server.window(requests)
-        expect_graph_launches(case, profile, requests)
+        case.expect_graph_launches(profile, requests)
         if requests == 10 and "graph-nodes-unavailable" not in profile.causes():
             expected = {"node": SERVER_NODES * requests, "eager": requests}
             case.equal("kernels of a short window", profile.kernel_counts(), expected)

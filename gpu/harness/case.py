@@ -147,6 +147,11 @@ class Case:
             if cause not in expected and cause not in tolerated:
                 self.problems.append(f"unexpected finding {cause}: {evidence}")
 
+    def expect_graph_launches(self, profile: Profile, made: int) -> None:
+        """Of a light run, in which a graph's last launch in a burst may be left out."""
+        bursts = profile.count("bursts WHERE detail = 'trace'")
+        self.between("graph launches", profile.count("graph_launches"), made - bursts, made)
+
     def expect_no_notes(self, profile: Profile) -> None:
         """No finding at all, but for the one that every run has in a sandbox or on an old Linux."""
         self.equal("findings", profile.causes() - {"host-samples-incomplete"}, set())

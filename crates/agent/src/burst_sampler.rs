@@ -5,7 +5,9 @@ use std::time::Duration;
 use warplens_counters::Result;
 use warplens_counters::pm_sampling::Trial;
 use warplens_cuda::profiler::{Profiler, Sampler};
+use warplens_spool::Record;
 use warplens_spool::counters::SampleBurst;
+use warplens_spool::record::Burst;
 
 use crate::services::Services;
 use crate::sharing::SharedClaim;
@@ -78,6 +80,12 @@ impl BurstSampler {
             _ => Ok(Some(burst).filter(|it| !it.ends.is_empty())),
         }
     }
+}
+
+/// Records that counters were sampled between these times.
+pub(crate) fn mark(services: &Services, start: u64, end: u64) {
+    let burst = Burst { detail: Burst::COUNTERS, start, end: Some(end) };
+    services.session.journal.add(&Record::Burst(burst));
 }
 
 /// Passes over a sample that begins before the burst, as the first does, and marks any gap.

@@ -15,12 +15,11 @@ use warplens_counters::planner::Replays;
 use warplens_cuda::driver::Context;
 use warplens_platform::guest;
 use warplens_platform::host::monotonic_ns;
-use warplens_spool::Record;
-use warplens_spool::record::Burst;
+use warplens_spool::{Plan, Record};
 
 use super::context_profiler::FIRST_LOOK_BYTES;
 use super::{Counting, State};
-use crate::burst_sampler::BurstSampler;
+use crate::burst_sampler::{self, BurstSampler};
 use crate::own_calls::own;
 use crate::services::Services;
 use crate::{contain, lock};
@@ -96,11 +95,10 @@ struct Taken {
 impl Taken {
     fn stop(&mut self, services: &Services) {
         if std::mem::take(&mut self.is_running) {
-            let (start, end) = (self.start, Some(monotonic_ns()));
+            let end = monotonic_ns();
             // Reading fails too, then.
             let _ = self.sampler.set_running(false);
-            let burst = Burst { detail: Burst::COUNTERS, start, end };
-            services.session.journal.add(&Record::Burst(burst));
+            burst_sampler::mark(services, self.start, end);
         }
     }
 }
@@ -157,16 +155,15 @@ impl Sampling {
     }
 }
 
-impl Counting {
-    /// Whether this run falls back on samples. They are of every kernel, and of a set's metrics.
-    pub(super) fn falls_back(&self) -> bool {
-        let plan = &self.services.session.plan;
-        self.replays == Replays::FirstLaunches
-            && !self.plan.optional_metrics.is_empty()
-            && !plan.selection.picks_launches()
-            && !plan.source
-    }
+/// Whether a run falls back on samples. They are of every kernel, and of a set's metrics.
+pub(super) fn is_wanted(plan: &Plan, replays: Replays) -> bool {
+    replays == Replays::FirstLaunches
+        && plan.counters.as_ref().is_some_and(|it| !it.optional_metrics.is_empty())
+        && !plan.selection.picks_launches()
+        && !plan.source
+}
 
+impl Counting {
     /// Begins a burst before the call at hand, if that is owed one and nothing can hang.
     pub(super) fn sample_if_owed(&self, state: &mut State, context: Context, is_waiter: bool) {
         let mut due = state.owed.end_call(is_waiter);
@@ -178,10 +175,7 @@ impl Counting {
         }
         let Some(interval) = state.owed.take_burst(&due) else { return };
         let began = Instant::now();
-        self.each_profiler(state, |profiler, results| {
-            profiler.interrupt(self, results);
-            profiler.release(self);
-        });
+        self.let_go(state);
         self.sampling.give_way(self.services);
         // Work that is queued already would take the burst's room.
         let _ = self.services.driver.synchronize();

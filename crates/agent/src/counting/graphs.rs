@@ -219,7 +219,7 @@ pub(super) fn launch(
                 }
                 // Its kernels' values come first, and then those of the whole.
                 planned.barrier |= is_selected
-                    && counting.falls_back()
+                    && counting.falls_back
                     && state.owed.note((call.context(), planned.key), false);
                 if is_selected
                     && let Some((profiler, results)) = state.admit(

@@ -75,7 +75,7 @@ impl Counting {
             } else {
                 self.close_passes(&mut state);
             }
-            if is_in_window && self.falls_back() {
+            if is_in_window && self.falls_back {
                 self.sample_if_owed(&mut state, context, waiter.is_some());
             }
         }
@@ -218,7 +218,7 @@ impl State {
         for launch in launches.iter_mut().filter(|_| is_waiter || ahead.is_some()) {
             launch.barrier = true;
             if is_wanted(launch) {
-                if counting.falls_back() {
+                if counting.falls_back {
                     self.owed.note((context, launch.key), !is_waiter);
                 }
                 self.results.defer(

@@ -40,10 +40,7 @@ impl Counting {
     pub(crate) fn lend(&'static self) -> bool {
         if !self.is_lent.load(Ordering::Relaxed) {
             let Some(mut state) = self.mutex.take(LOCK_TIMEOUT) else { return false };
-            self.each_profiler(&mut state, |profiler, results| {
-                profiler.interrupt(self, results);
-                profiler.release(self);
-            });
+            self.let_go(&mut state);
             self.is_lent.store(true, Ordering::Relaxed);
         }
         true

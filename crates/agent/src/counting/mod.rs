@@ -90,6 +90,8 @@ pub(crate) struct Counting {
     services: &'static Services,
     plan: &'static warplens_spool::Counting,
     replays: Replays,
+    /// Whether launches that no pass can cover get samples.
+    falls_back: bool,
     selector: Selector,
     mutex: TimedMutex<State>,
     /// False once there is nothing more to do, so that callbacks return at once.
@@ -149,6 +151,7 @@ impl Counting {
             services,
             plan,
             replays,
+            falls_back: fallback::is_wanted(&services.session.plan, replays),
             selector: Selector::new(services.session)?,
             mutex: TimedMutex::new(State::default()),
             active: AtomicBool::new(true),
@@ -373,6 +376,14 @@ impl Counting {
         self.each_profiler(state, |profiler, results| profiler.barrier(self, results));
     }
 
+    /// Closes every pass, and lets something else have the counters. It may wait for the GPU.
+    fn let_go(&self, state: &mut State) {
+        self.each_profiler(state, |profiler, results| {
+            profiler.interrupt(self, results);
+            profiler.release(self);
+        });
+    }
+
     /// Closes every pass and burst, and waits for the values of those that are complete.
     fn end_passes(&self, state: &mut State) {
         self.close_passes(state);
@@ -417,7 +428,7 @@ impl Counting {
 
     /// Adds the way to get values for kernels that no pass can cover.
     fn suggest_quick(&self, finding: Finding) -> Finding {
-        let step = if self.falls_back() {
+        let step = if self.falls_back {
             "A few short bursts of samples stand in for passes; `--set quick` samples for longer."
         } else {
             "Sample them with `--set quick`, which stops no kernel and splits no graph."

@@ -79,7 +79,9 @@ pub(super) fn is_allowed(
     arguments: Option<Arguments<'_>>,
 ) -> bool {
     if counting.plan.replay == Replay::Kernel {
-        return copy_hazard(counting).map(|it| results.not_replayed(counting, it)).is_none();
+        let Some(hazard) = copy_hazard(counting) else { return true };
+        results.not_replayed(counting, hazard);
+        return false;
     }
     if let Some(hazard) = tag.hazard {
         results.not_replayed(counting, format!("{} {hazard}", demangle(&tag.name).bare));

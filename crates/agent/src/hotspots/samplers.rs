@@ -114,8 +114,7 @@ impl Samplers {
     ) {
         for gpu in self.0.values_mut() {
             if gpu.sampler.as_ref().is_some_and(|&(context, _)| which(context)) {
-                gpu.stop(services, each);
-                (gpu.sampler, gpu.has_failed) = (None, false);
+                gpu.put_away(services, each);
             }
         }
     }
@@ -123,9 +122,7 @@ impl Samplers {
     /// Puts every sampler away, so that something else can have the GPU.
     pub(super) fn give_way(&mut self, services: &Services, each: &mut Sink<'_>) {
         for gpu in self.0.values_mut() {
-            gpu.stop(services, each);
-            gpu.has_failed = false;
-            if gpu.sampler.take().is_some() || gpu.given_up.is_none() {
+            if gpu.put_away(services, each) || gpu.given_up.is_none() {
                 gpu.given_up = Some(Instant::now());
             }
         }
@@ -197,6 +194,13 @@ impl Gpu {
             }
         };
         Ok(sampler)
+    }
+
+    /// Returns whether it had a sampler.
+    fn put_away(&mut self, services: &Services, each: &mut Sink<'_>) -> bool {
+        self.stop(services, each);
+        self.has_failed = false;
+        self.sampler.take().is_some()
     }
 
     fn stop(&mut self, services: &Services, each: &mut Sink<'_>) {

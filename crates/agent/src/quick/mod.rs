@@ -21,11 +21,10 @@ use warplens_cuda::driver::Context;
 use warplens_platform::guest;
 use warplens_platform::host::monotonic_ns;
 use warplens_spool::Record;
-use warplens_spool::record::Burst;
 
 use self::backlog::{Backlog, SHORTEST_INTERVAL_NS};
 use self::pace::Pace;
-use crate::burst_sampler::BurstSampler;
+use crate::burst_sampler::{self, BurstSampler};
 use crate::bursts::Bursts;
 use crate::calls::CallKind;
 use crate::captures::Captures;
@@ -392,8 +391,7 @@ impl Quick {
         state.phase = Phase::Stopped { start };
         // After a late stop, the image may have no room for the rest.
         lock(&self.backlog).end_burst(end.min(deadline));
-        let burst = Burst { detail: Burst::COUNTERS, start, end: Some(end) };
-        self.services.session.journal.add(&Record::Burst(burst));
+        burst_sampler::mark(self.services, start, end);
     }
 
     /// Stops any burst, and writes its samples.

@@ -31,12 +31,7 @@ impl Clock {
     }
 
     pub(super) fn conversion(&self, cupti_now: impl Fn() -> u64) -> Conversion {
-        // The thread can lose its core between the clocks, so the quickest reading counts.
-        let read = |_| {
-            let (before, theirs, after) = ((self.now)(), cupti_now(), (self.now)());
-            (after - before, after, theirs.wrapping_sub(before.midpoint(after)))
-        };
-        let (_, now, offset) = (0..8).map(read).min().unwrap_or_default();
+        let (now, offset) = compare(self.now, cupti_now);
         let mut latest = self.latest.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let (conversion, stepped) =
             latest.get_or_insert((Conversion { now, offsets: [offset; 2] }, now));
@@ -59,6 +54,17 @@ impl Conversion {
         let offset = self.offsets.into_iter().min_by_key(age).unwrap_or_default();
         times.map(|time| if time == 0 { 0 } else { time.wrapping_sub(offset) })
     }
+}
+
+/// The time by our clock, and how far another is ahead of it.
+pub(crate) fn compare(ours: extern "C" fn() -> u64, theirs: impl Fn() -> u64) -> (u64, u64) {
+    // The thread can lose its core between the clocks, so the quickest reading counts.
+    let read = |_| {
+        let (before, theirs, after) = (ours(), theirs(), ours());
+        (after - before, after, theirs.wrapping_sub(before.midpoint(after)))
+    };
+    let (_, now, offset) = (0..8).map(read).min().unwrap_or_default();
+    (now, offset)
 }
 
 fn distance(one: u64, other: u64) -> u64 {

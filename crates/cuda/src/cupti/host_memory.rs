@@ -55,9 +55,7 @@ impl<'a> ApiCallback<'a> {
 
     /// What this copy, memset or prefetch has been given from the host.
     pub fn upload(self, driver: &Driver) -> Upload<'a> {
-        let name = self.function().to_str().unwrap_or_default();
-        let (action, per_thread) =
-            (name.split('_').next().unwrap_or_default(), self.function_and_form().1);
+        let (action, per_thread) = (self.action(), self.function_and_form().1);
         let has = |part| action.contains(part);
         if !self.succeeded() || ["Memset", "Prefetch", "Dto", "Ato", "cpyPeer"].into_iter().any(has)
         {
@@ -86,8 +84,7 @@ impl<'a> ApiCallback<'a> {
 
     /// Whether this call, which copies, sets or prefetches memory, may copy from a GPU to a GPU.
     pub fn may_copy_on_device(self, driver: &Driver) -> bool {
-        let name = self.function().to_str().unwrap_or_default();
-        let action = name.split('_').next().unwrap_or_default();
+        let action = self.action();
         if action.trim_end_matches("Async") != "cuMemcpy" {
             return action.contains("cpy") && !action.contains("Hto") && !action.contains("toH");
         }
@@ -95,6 +92,11 @@ impl<'a> ApiCallback<'a> {
         // SAFETY: both forms begin with a target and a source.
         let ends = unsafe { [(*call).dstDevice, (*call).srcHost] };
         ends.into_iter().all(|address| driver.is_on_device(address))
+    }
+
+    /// The function's name, with no suffix of version or stream.
+    fn action(self) -> &'a str {
+        self.function().to_str().unwrap_or_default().split('_').next().unwrap_or_default()
     }
 
     /// Whether this call has made memory, or a pool, whose properties place it on the host.

@@ -12,7 +12,7 @@ pub(crate) mod arguments;
 mod buffers;
 pub(crate) mod callbacks;
 pub mod client;
-mod clock;
+pub(crate) mod clock;
 mod defects;
 pub(crate) mod host_memory;
 pub(crate) mod launch;

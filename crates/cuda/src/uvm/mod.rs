@@ -19,7 +19,7 @@ use warplens_platform::host::monotonic_ns;
 
 use self::events::{Decoder, ENTRY_BYTES, TYPES};
 use crate::Driver;
-use crate::cupti::Migration;
+use crate::cupti::{Migration, clock};
 use crate::driver::uuid_text;
 
 const DEVICE: &str = "/dev/nvidia-uvm";
@@ -138,14 +138,15 @@ impl Queue {
         let mut found = self.decoder.decode((0..put.wrapping_sub(get) % ENTRIES).map(entry));
         self.control.get.iter().for_each(|it| it.store(put, Release));
 
-        let (processors, offset) = (device.map(processors).unwrap_or_default(), raw_clock_offset());
+        let processors = device.map(processors).unwrap_or_default();
+        let (_, offset) = clock::compare(monotonic_ns, raw_ns);
         let mut known = HashMap::new();
         for it in &mut found {
             let ordinal =
                 |index: u32| self.ordinals.get(&uuid_text(*processors.get(index as usize)?));
             it.device =
                 it.device.and_then(|at| *known.entry(at).or_insert_with(|| ordinal(at).copied()));
-            (it.start, it.end) = (it.start.wrapping_add(offset), it.end.wrapping_add(offset));
+            (it.start, it.end) = (it.start.wrapping_sub(offset), it.end.wrapping_sub(offset));
         }
         found
     }
@@ -180,17 +181,12 @@ fn map(bytes: usize) -> io::Result<usize> {
     }
 }
 
-/// How far the monotonic clock is ahead of the raw one, which events have.
-fn raw_clock_offset() -> u64 {
-    // The thread can lose its core between the clocks, so the quickest reading counts.
-    let read = |_| {
-        let (mut raw, before) = (libc::timespec { tv_sec: 0, tv_nsec: 0 }, monotonic_ns());
-        // SAFETY: `raw` is valid to write.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut raw) };
-        let raw = raw.tv_sec as u64 * 1_000_000_000 + raw.tv_nsec as u64;
-        (monotonic_ns() - before, before.wrapping_sub(raw))
-    };
-    (0..4).map(read).min().unwrap_or_default().1
+/// The clock that events have.
+fn raw_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid to write.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// Returns whether the driver knows the request.
