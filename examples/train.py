@@ -1,7 +1,6 @@
 """Trains a small Llama-style model, with flaws that docs/tutorials/pytorch.md finds."""
 
 import argparse
-import gc
 import time
 
 import numpy as np
@@ -11,24 +10,22 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
 WIDTH, HEADS, LAYERS, TOKENS, BATCH = 1024, 16, 4, 1024, 8
+SECONDS_TO_AUGMENT = 0.008
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=32)
-    parser.add_argument("--slow", type=float, default=0.01, help="seconds to load each sample")
-    parser.add_argument("--gc", type=int, default=1, help="1 collects garbage every eighth step")
-    parser.add_argument("--item", type=int, default=1, help="1 waits for each step's loss")
+    parser.add_argument("--workers", type=int, default=0, help="processes that load the data")
     parser.add_argument("--vocab", type=int, default=32003, help="the size of the vocabulary")
     return parser.parse_args()
 
 
 class Documents(Dataset):  # type: ignore[misc]
-    """Random tokens, which take `seconds` of the host's time for each sample."""
+    """Random tokens, with a transform that keeps the host busy."""
 
-    def __init__(self, vocabulary: int, seconds: float) -> None:
+    def __init__(self, vocabulary: int) -> None:
         self.vocabulary = vocabulary
-        self.seconds = seconds
 
     def __len__(self) -> int:
         return 100_000
@@ -39,7 +36,7 @@ class Documents(Dataset):  # type: ignore[misc]
         return torch.from_numpy(tokens)
 
     def augment(self, tokens: np.ndarray) -> None:
-        deadline = time.perf_counter() + self.seconds
+        deadline = time.perf_counter() + SECONDS_TO_AUGMENT
         while time.perf_counter() < deadline:
             np.sort(tokens)
 
@@ -116,17 +113,13 @@ class MLP(nn.Module):  # type: ignore[misc]
 def main() -> None:
     options = parse_options()
     torch.manual_seed(0)
-    # Live objects, which make each collection slow.
-    _objects = [[index] for index in range(1_000_000 if options.gc else 0)]
-    documents = Documents(options.vocab, options.slow)
-    workers = 1 if options.slow else 2
-    batches = iter(DataLoader(documents, BATCH, num_workers=workers, pin_memory=True))
+    documents = Documents(options.vocab)
+    batches = iter(DataLoader(documents, BATCH, num_workers=options.workers, pin_memory=True))
     with torch.device("cuda"):
         model = Llama(options.vocab)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
 
-    losses = []
-    for step in range(options.steps):
+    for _ in range(options.steps):
         batch = next(batches).to("cuda", non_blocking=True)
         with torch.autocast("cuda", dtype=torch.bfloat16):
             loss = model(batch[:, :-1], batch[:, 1:])
@@ -134,10 +127,7 @@ def main() -> None:
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        losses.append(loss.item() if options.item else loss.detach().clone())
-        if options.gc and step % 8 == 7:
-            gc.collect()
-    print(f"loss {float(losses[-1]):.4f}")
+    print(f"loss {loss.item():.4f}")
 
 
 if __name__ == "__main__":

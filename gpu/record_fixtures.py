@@ -34,9 +34,9 @@ UPDATE _processes SET host = 'demo', command = (SELECT command FROM _run), cupti
 UPDATE _devices SET host = 'demo', uuid = 'GPU-00000000-0000-0000-0000-000000000000';
 UPDATE _hotspots SET file = without_folders(file);
 UPDATE _code_lines SET file = without_folders(file);
-UPDATE _frames SET module = without_folders(module);
+UPDATE _frames SET module = as_if_installed(module);
 UPDATE _sites SET file = without_folders(file);
-UPDATE OR IGNORE _lines SET file = without_folders(file);
+UPDATE OR IGNORE _lines SET file = as_if_installed(file);
 VACUUM;
 """
 
@@ -56,9 +56,17 @@ def record_activity(compiler: Compiler, cupti: Path, gpu: str, out: Path) -> Non
     print(f"CUPTI API {version.value}: {len(lines)} records")
 
 
+def as_if_installed(path: str | None) -> str | None:
+    """A library's path as if under /usr, since reports tell it from the user's code by that."""
+    if path and (library := re.search(r"/(lib|lib64|bin)/.*", path)):
+        return f"/usr{library[0]}"
+    return path and FOLDERS.sub("", path)
+
+
 def scrub(profile: Path) -> None:
     with closing(sqlite3.connect(profile)) as database:
         database.create_function("without_folders", 1, lambda it: it and FOLDERS.sub("", it))
+        database.create_function("as_if_installed", 1, as_if_installed)
         database.executescript(SCRUB)
 
 

@@ -136,7 +136,11 @@ def unaligned_products(case: Case) -> None:
     flawed, fixed = case.trace(odd), case.trace(padded)
     expect_first_advice(case, flawed, fixed, "unaligned-products")
     case.equal("advice after padding", rules(case, fixed), [])
-    named = report(case, case.trace(odd, *suggested_flags(case, flawed)), "advice")
+    case.contains("the size", report(case, flawed, "advice"), "Pad 32,003 to 32,008")
+    # With no operators, the size comes from the arguments of cuBLAS.
+    unnamed = case.trace(odd, "--trace", "kernels,api")
+    flags = ("--trace", "kernels,api", *suggested_flags(case, unnamed))
+    named = report(case, case.trace(odd, *flags), "advice")
     case.contains("the size, from the suggested command", named, "=32003 to a multiple of 8")
 
 

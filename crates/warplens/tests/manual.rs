@@ -14,7 +14,7 @@ const WARPLENS: &str = env!("CARGO_BIN_EXE_warplens");
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const UPDATE: &str = "UPDATE_DOCS=1 cargo test -p warplens --test manual";
 /// The archives of recordings that a page may name.
-const ARCHIVES: [&str; 2] = ["cases", "owners"];
+const ARCHIVES: [&str; 3] = ["tutorials", "cases", "owners"];
 /// As the last line of an output, this stands for the paragraphs that are not shown.
 const MORE: &str = "…\n";
 /// These take other tools' flags, which `crates/fronts` documents and checks.
