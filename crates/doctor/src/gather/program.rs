@@ -28,8 +28,10 @@ pub fn watch_program(recorder: &mut Command, time_limit: Duration) -> io::Result
     let mut status = None;
     while status.is_none() && started.elapsed() < time_limit {
         let running = others::all();
-        for process in processes::descendants(&running, recorder.id()) {
-            seen.extend(describe(process, recorder.id()).map(|described| (process.pid, described)));
+        if let Some(recorder) = running.iter().find(|it| it.pid == recorder.id()) {
+            for process in processes::descendants(&running, recorder.pid) {
+                seen.extend(describe(process, recorder).map(|described| (process.pid, described)));
+            }
         }
         status = wait(&mut recorder, LOOK_EVERY);
     }
@@ -48,7 +50,8 @@ pub fn watch_program(recorder: &mut Command, time_limit: Duration) -> io::Result
     Ok(Program { status: status.and_then(|status| status.code()), processes, ..Program::default() })
 }
 
-fn describe(process: &Running, recorder: u32) -> Option<Process> {
+/// `None` for a process without CUDA, and for the recorder's own helpers.
+fn describe(process: &Running, recorder: &Running) -> Option<Process> {
     let of_cuda = |path: &String| {
         let name = linux_name(path);
         LIBRARIES.iter().any(|stem| name.starts_with(stem))
@@ -58,10 +61,7 @@ fn describe(process: &Running, recorder: u32) -> Option<Process> {
         return None;
     }
     let followed = process.has_variable("CUDA_INJECTION64_PATH")?;
-    Some(Process {
-        name: process.name.clone(),
-        child: process.parent != recorder,
-        followed,
-        libraries,
-    })
+    let child = process.parent != recorder.pid;
+    let is_helper = !child && !followed && process.name == recorder.name;
+    (!is_helper).then(|| Process { name: process.name.clone(), child, followed, libraries })
 }

@@ -100,15 +100,20 @@ fn a_program_is_recorded_and_its_children_are_watched() {
     assert!(answer.to_string().contains("\"sh: "), "{answer}");
 }
 
-#[test]
-fn a_child_that_escapes_the_recording_is_named() {
+/// A process's map shows real names, so here the driver is more than a link.
+fn with_visible_driver() -> TestEnv {
     let test_env = TestEnv::new();
-    // A process's map shows real names, so here the driver must be more than a link.
     for name in ["lib/libcuda.so.1", "lib/libcupti.so.13"] {
         fs::remove_file(test_env.path(name)).unwrap();
     }
     fs::copy(standin(), test_env.path("lib/libcuda.so.1")).unwrap();
     symlink("libcuda.so.1", test_env.path("lib/libcupti.so.13")).unwrap();
+    test_env
+}
+
+#[test]
+fn a_child_that_escapes_the_recording_is_named() {
+    let test_env = with_visible_driver();
     test_env.script("worker.py", "work('k'); time.sleep(1)");
     // The C library's own execve, which the preloaded library cannot step into.
     test_env.script(
@@ -122,6 +127,17 @@ fn a_child_that_escapes_the_recording_is_named() {
     );
     let (status, causes, _) = doctor(&test_env, &["--", python(), "app.py"]);
     assert!(status == 1 && causes.starts_with("child-process-not-followed"), "{causes}");
+}
+
+#[test]
+fn the_recorders_reader_of_clocks_is_no_child_of_the_program() {
+    // NVML loads the driver.
+    let test_env = with_visible_driver().with("STANDIN_NVML", "1980,0");
+    symlink("libcuda.so.1", test_env.path("lib/libnvidia-ml.so.1")).unwrap();
+    test_env.script("app.py", "work('k'); time.sleep(2)");
+    let (status, causes, _) = doctor(&test_env, &["--", python(), "app.py"]);
+    assert_eq!((status, causes.as_str()), (0, ""));
+    assert!(test_env.path("nvml.pid").exists());
 }
 
 #[test]
