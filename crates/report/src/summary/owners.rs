@@ -82,7 +82,7 @@ pub(super) fn burst_note(selection: &Selection<'_>, loops: &Loops) -> Result<Opt
     let mut words = selection.profile.requested("trace")?;
     words.retain(|word| word != "operators");
     Ok(Some(format!(
-        "naming operators slowed the host's launching by about a third, and its times include that; \
+        "these times include naming operators, which slows the host's launching by about a third; \
          `run --trace {}` avoids it",
         words.join(",")
     )))

@@ -37,8 +37,9 @@ const COLUMNS: &[Column] = &[
     Column::both("rank", "Rank", Raw),
 ];
 
-/// A table leaves out the rest.
+/// A table leaves out the rest, and the rows that have less than this share of the idle time.
 const SHOWN_ROWS: usize = 25;
+const SHOWN_SHARE: f64 = 0.002;
 
 fn write(selection: &Selection<'_>, sink: &mut dyn Sink) -> Result<()> {
     write_rows(selection, &IdleTime::gather(selection)?, usize::MAX, sink)
@@ -116,7 +117,10 @@ fn page(selection: &Selection<'_>, output: Output, out: &mut dyn Write) -> Resul
         }
     }
     let mut sink = output.sink(&columns, out);
-    write_rows(selection, &idle, SHOWN_ROWS, &mut *sink)?;
+    let times = idle.processes.iter().flat_map(|it| &it.reasons).map(|it| it.idle_ns as f64);
+    let least = times.clone().sum::<f64>() * SHOWN_SHARE;
+    let shown = times.filter(|&time| time >= least).count().clamp(1, SHOWN_ROWS);
+    write_rows(selection, &idle, shown, &mut *sink)?;
     sink.finish()?;
     drop(sink);
     Ok(output.notes(&idle.notes, out)?)

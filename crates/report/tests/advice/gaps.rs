@@ -1,11 +1,14 @@
 //! Idle time by what the host was doing, in programs whose every moment is known.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use warplens_report::advice::{Rule, advise};
-use warplens_report::{Filter, Format, View, each_row};
+use warplens_report::{Filter, Format, Output, View, each_row, report};
 use warplens_spool::host::State::{self, *};
 use warplens_spool::record::Process;
 use warplens_store::Profile;
+use warplens_test_support::recorded;
 
 use crate::print;
 use crate::program::{Program, US};
@@ -183,6 +186,30 @@ fn a_rank_that_waits_is_named_though_the_late_one_launches_first_on_their_gpu() 
     let items = advise(&profile, &Filter::default()).unwrap().items;
     let has = |rule| items.iter().any(|item| item.rule == rule);
     assert!(has(Rule::MpiWait) && has(Rule::HostGaps), "{items:?}");
+}
+
+#[test]
+fn a_line_that_only_loads_data_gets_no_calls_of_its_neighbours() {
+    let profile = recorded::open("tutorials", "slow");
+    let (view, mut causes) = (View::named("gaps").unwrap(), BTreeSet::new());
+    each_row(&profile, view, &Filter::default(), |it| {
+        if it["function"] == "augment" && it["idle_ns"].as_u64().unwrap() > MS {
+            causes.insert(it["cause"].as_str().unwrap().to_owned());
+        }
+    })
+    .unwrap();
+    assert_eq!(Vec::from_iter(causes), ["loader"]);
+}
+
+#[test]
+fn bursts_are_not_blamed_for_the_time_in_a_loader() {
+    let (paths, mut text) = ([recorded::path("tutorials", "slow")], Vec::new());
+    let view = View::named("gaps").unwrap();
+    report(&paths, view, &Filter::default(), Output::default(), &mut text).unwrap();
+    let text = String::from_utf8(text).unwrap();
+    // The whole run lies in a burst, and the GPU is idle for over a second.
+    let blamed = text.split_once("Up to ").and_then(|it| it.1.split_once(" ms of the idle time"));
+    assert!(blamed.is_some_and(|it| it.0.parse::<f64>().unwrap() < 100.0), "{text}");
 }
 
 #[test]

@@ -301,7 +301,7 @@ fn a_short_program_is_not_blamed_for_the_cost_of_its_burst() {
     let program = host_paced(30, 0..30, 19 * US);
     assert_eq!(program.rules(), []);
     let page = print(&program, "summary", Format::Table, &Filter::default());
-    assert!(page.contains("\nNote     naming operators slowed"), "{page}");
+    assert!(page.contains("\nNote     these times include naming operators"), "{page}");
     assert!(page.contains("`run --trace ") && !page.contains(",operators"), "{page}");
     assert_eq!(host_paced(30, 0..30, 5 * US).rules(), [Rule::LaunchBound]);
 }

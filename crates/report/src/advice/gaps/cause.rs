@@ -85,6 +85,11 @@ impl Cause {
         found.map_or(Self::State(state), |it| it.0)
     }
 
+    /// Whether the thread may have been busy launching, which recording makes slower.
+    pub fn may_be_launching(self) -> bool {
+        matches!(self, Self::State(HostState::Running) | Self::CudaCall | Self::Unknown)
+    }
+
     /// Its name in the `gaps` view, which is stable.
     pub fn name(self) -> &'static str {
         match self {

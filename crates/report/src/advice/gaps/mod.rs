@@ -154,6 +154,18 @@ fn gaps<'a>(activity: &Activity<'a>, span: &Range<i64>) -> Result<Vec<(&'a Op, i
     Ok(found)
 }
 
+/// Whether the calls during a sample may have been made from its stack.
+fn may_have_called(sample: &HostSample<'_>, calls: &Intervals) -> bool {
+    let &HostSample { span, state, interval, .. } = sample;
+    let (start, end) = (span.start + interval, span.end - interval);
+    match state {
+        HostState::Gc | HostState::Pipe | HostState::MpiWait => false,
+        HostState::CudaWait => true,
+        // Calls at only the edges of a long sample belong to the lines before and after it.
+        _ => end - start < interval || calls.covered_within(start, end) > 0,
+    }
+}
+
 impl Ledger<'_> {
     /// The records of calls are exact and the edges of samples are not, so the records outrank them.
     fn take(&mut self, blame: &mut Blame, sample: &HostSample<'_>) -> Result<()> {
@@ -161,8 +173,7 @@ impl Ledger<'_> {
         let before = blame.latest.replace((span, state, stack));
         let before = before.filter(|it| it.0.end == span.start);
         let carried = std::mem::take(&mut blame.carried);
-        // No CUDA call is in these states, so such a sample's stack is not the call's.
-        if !matches!(state, HostState::Gc | HostState::Pipe | HostState::MpiWait) {
+        if may_have_called(sample, &blame.in_calls) {
             let in_calls = blame.in_calls.covered_within(span.start, span.end).min(self.in_calls);
             self.in_calls -= in_calls;
             let cause =

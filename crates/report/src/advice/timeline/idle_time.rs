@@ -47,12 +47,15 @@ impl IdleTime {
             let activity = activity(selection, &trace, ops, &unrecorded, &communication);
             let Some(stretch) = Stretch::of(&activity, loops.of(process)) else { continue };
             let bursts = selection.bursts_of(process)?.within(stretch.span.start, stretch.span.end);
-            in_bursts = in_bursts.max(bursts.covered_outside(&activity.busy));
+            let reasons = reasons(&activity, &stretch.span, |_, _| true)?;
+            let launching = reasons.iter().filter(|it| it.cause.may_be_launching());
+            let launching = launching.map(|it| it.idle_ns).sum();
+            in_bursts = in_bursts.max(bursts.covered_outside(&activity.busy).min(launching));
             found.processes.push(ProcessGaps {
                 process,
                 examined_ns: stretch.length as i64,
                 iterations: stretch.repeating,
-                reasons: reasons(&activity, &stretch.span, |_, _| true)?,
+                reasons,
             });
         }
         let has_unknown =
@@ -65,7 +68,7 @@ impl IdleTime {
             }),
             (in_bursts > 0).then(|| {
                 let time = duration(in_bursts as f64);
-                format!("Of the idle time, {time} is in bursts of detail, which slow the host's launching.")
+                format!("Up to {time} of the idle time is launching that a burst of detail slowed.")
             }),
             Overhead::of(selection.profile)?.map(Overhead::note),
             trace.ops.iter().any(|op| op.perturbed).then(|| {
