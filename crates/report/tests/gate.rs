@@ -56,6 +56,22 @@ fn page_faults_do_not_pass_for_noise() {
     assert_eq!(row(&recordings("cases", "managed", "managed-prefetched"), "jacobi").0, "faster");
 }
 
+/// Each launch is an iteration of its own, and the fix makes one of 256.
+#[test]
+fn fusing_tiny_launches_is_a_gain_and_splitting_them_fails() {
+    let [tiny, fused] = [1, 2].map(|run| format!("advice.gallery-launch-bound.{run}"));
+    let (gain, loss) = (recordings("checks", &tiny, &fused), recordings("checks", &fused, &tiny));
+    assert_eq!([row(&gain, "GPU time").0, row(&loss, "GPU time").0], ["faster", "slower"]);
+    assert_eq!([gain.outcome(), loss.outcome()], [Outcome::Passed, Outcome::Failed].map(Some));
+}
+
+/// After padding, one long product joins 21 short ones in their kernel and shape.
+#[test]
+fn launches_that_join_a_kernel_do_not_make_it_slower() {
+    let diff = recordings("tutorials", "workers", "padded");
+    assert_eq!(diff.outcome(), Some(Outcome::Passed), "{}", text(&diff, DiffFormat::Table));
+}
+
 #[test]
 fn padding_is_a_gain_and_taking_it_away_fails() {
     assert_eq!(

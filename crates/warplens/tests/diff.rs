@@ -258,6 +258,15 @@ fn the_same_work_in_longer_iterations_is_another_loop() {
 }
 
 #[test]
+fn a_few_more_launches_do_not_hide_that_all_of_them_are_slower() {
+    let old = profile(&[("small", 8, 50, 100), ("large", 8, 50, 9000)]);
+    let new = profile(&[("small", 8, 60, 120), ("large", 8, 50, 9000)]);
+    for (old, new, verdict) in [(&old, &new, "slower"), (&new, &old, "faster")] {
+        assert_eq!(fields(old, new, "kernel", "name verdict")[0], json!(["small", verdict]));
+    }
+}
+
+#[test]
 fn a_run_that_lacks_a_rank_or_left_work_unfinished_is_not_judged() {
     let job = |ranks: &[u32], last: &[Record<'_>]| {
         let recording = Recording::new();

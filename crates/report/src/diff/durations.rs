@@ -109,6 +109,24 @@ impl Durations {
         (ERRORS * error * self.count() as f64).max(self.least_noise_of_total())
     }
 
+    /// How far toward `other` the usual time could move if this share of the launches were left out.
+    pub fn shift_without(&self, share: f64, other: f64) -> Option<f64> {
+        let timing = self.trimmed();
+        let (usual, all) = (timing.average()?, timing.timed as f64);
+        let left_out = (all * share).round().min(all - 1.0);
+        let their_time = if other < usual {
+            // Past those that are ranked, each takes at most as long as the last of them.
+            let ranked = &self.longest[(self.timing.timed - timing.timed) as usize..];
+            let count = ranked.len().min(left_out as usize);
+            let rest = (left_out - count as f64) * self.longest[LONGEST - 1] as f64;
+            ranked[..count].iter().map(|&it| it as f64).sum::<f64>() + rest
+        } else {
+            left_out * timing.min as f64
+        };
+        let kept = (timing.total as f64 - their_time) / (all - left_out);
+        Some((kept.clamp(timing.min as f64, timing.max as f64) - usual).abs())
+    }
+
     /// The largest difference between two usual times that would be no change. With no change both
     /// have the same spread, so the steadier one gives it: the other's may be the change itself.
     pub fn noise_between(old: &Self, new: &Self) -> Option<f64> {

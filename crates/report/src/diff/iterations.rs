@@ -2,6 +2,7 @@
 
 use warplens_store::read::{Intervals, Span};
 
+use super::length::Regrouping;
 use super::row::{Kind, Row, Verdict};
 use super::{ERRORS, LEAST_NOISE, PACED_NOISE};
 use crate::output::text::{Unit, count, quantity};
@@ -121,12 +122,19 @@ impl Iterations {
     }
 
     /// The same work in fewer, longer iterations is another loop, though it launches as much.
-    pub fn is_like(&self, other: &Self, may_be_regrouped: bool) -> bool {
-        let is_near = |figure: fn(&Self) -> f64| {
+    pub fn is_like(&self, other: &Self, regrouping: Regrouping) -> bool {
+        let factor = |figure: fn(&Self) -> f64| {
             let (one, other) = (figure(self), figure(other));
-            one.max(other) <= one.min(other) * LIKE_FACTOR
+            one.max(other) / one.min(other)
         };
-        let is_regrouped = may_be_regrouped && is_near(|it| it.computing_ns * it.count as f64);
+        let is_near = |figure| factor(figure) <= LIKE_FACTOR;
+        let in_all = factor(|it| it.computing_ns * it.count as f64);
+        let is_regrouped = match regrouping {
+            Regrouping::RuledOut => false,
+            Regrouping::Possible => in_all <= LIKE_FACTOR,
+            // Dividing work otherwise changes its time too, but by less than an iteration's.
+            Regrouping::Likely => in_all <= LIKE_FACTOR.max(factor(|it| it.computing_ns)),
+        };
         is_near(|it| it.count as f64) || is_near(|it| it.launches as f64) && !is_regrouped
     }
 
@@ -163,12 +171,12 @@ pub(super) fn waiting_note([old, new]: [Option<&Iterations>; 2], median: &Row) -
 /// why there are none.
 pub(super) fn compare(
     sides: [Option<&Iterations>; 2],
-    may_be_regrouped: bool,
+    regrouping: Regrouping,
     limit: Option<f64>,
 ) -> Result<Vec<Row>, String> {
     let (old, new) = match sides {
         [None, None] => return Ok(Vec::new()),
-        [Some(old), Some(new)] if old.is_like(new, may_be_regrouped) => (old, new),
+        [Some(old), Some(new)] if old.is_like(new, regrouping) => (old, new),
         _ => {
             let [old, new] = sides.map(|it| it.map_or("no loop".to_owned(), Iterations::describe));
             return Err(format!(

@@ -27,7 +27,7 @@ impl Length {
         };
         let counts = [old.count, new.count];
         let factor = new.count as f64 / old.count as f64;
-        if old.is_like(new, may_be_regrouped(pairs, sides)) {
+        if old.is_like(new, Regrouping::of(pairs, sides)) {
             let loops = |side: &Side| side.entries.iter().any(|it| it.durations.in_iteration > 0.0);
             // A loop's count leaves out its warm-up, which differs between runs of one length.
             let factor = factor_of_loop(pairs).unwrap_or(factor);
@@ -96,12 +96,29 @@ impl Length {
     }
 }
 
-/// Whether two loops that compute for equally long may be the same work, divided otherwise. Runs
-/// that were cut to a time do so anyway, so in those it takes new shapes for most of the loop.
-pub(super) fn may_be_regrouped(pairs: &[Pair<'_>], sides: &[Side; 2]) -> bool {
-    let in_loop = || pairs.iter().filter(|pair| pair.durations()[0].in_iteration > 0.0);
-    let reshaped = in_loop().filter(|pair| pair.matched == Some(Match::Name));
-    !sides.iter().any(|side| side.is_cut) || reshaped.count() * 2 > in_loop().count()
+/// What speaks for two loops being the same work, divided otherwise.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Regrouping {
+    /// Nothing: runs that were cut to a time compute for equally long anyway.
+    RuledOut,
+    /// It takes loops that compute for equally long.
+    Possible,
+    /// Both runs are whole, and most of the loop's kernels have a new shape or are gone.
+    Likely,
+}
+
+impl Regrouping {
+    pub fn of(pairs: &[Pair<'_>], sides: &[Side; 2]) -> Self {
+        let in_loop = || pairs.iter().filter(|pair| pair.durations()[0].in_iteration > 0.0);
+        let are_most = |test: fn(Option<Match>) -> bool| {
+            in_loop().filter(|pair| test(pair.matched)).count() * 2 > in_loop().count()
+        };
+        match sides.iter().any(|side| side.is_cut) {
+            true if !are_most(|it| it == Some(Match::Name)) => Self::RuledOut,
+            false if are_most(|it| it != Some(Match::Shape)) => Self::Likely,
+            _ => Self::Possible,
+        }
+    }
 }
 
 /// The median, over the work that is in both loops, of how many times as many iterations its

@@ -29,7 +29,7 @@ use warplens_store::Profile;
 use warplens_store::read::ScanError;
 
 use self::figures::Explanation;
-use self::length::Length;
+use self::length::{Length, Regrouping};
 use self::row::{Kind, Row, Verdict};
 use self::side::Side;
 use self::unjudged::Unjudged;
@@ -181,8 +181,8 @@ impl Diff {
         rows.sort_by(|a, b| b.time_moved(length).total_cmp(&a.time_moved(length)));
         let loops =
             sides.each_ref().map(|it| it.iterations.as_ref().filter(|_| !filter.picks_launches()));
-        let regrouped = length::may_be_regrouped(&pairs, &sides);
-        let iterations = iterations::compare(loops, regrouped, limit).unwrap_or_else(|note| {
+        let regrouping = Regrouping::of(&pairs, &sides);
+        let iterations = iterations::compare(loops, regrouping, limit).unwrap_or_else(|note| {
             notes.push(note);
             Vec::new()
         });

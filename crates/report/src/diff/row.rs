@@ -91,6 +91,12 @@ impl Row {
             _ => {
                 let of_host = host_noise(entry, row.values);
                 row.judge(Durations::noise_between(old, new).map(|noise| noise.max(of_host)));
+                let explained = row.noise.zip(shift_by_other_work(pair, length));
+                if row.verdict != Verdict::Same
+                    && explained.is_some_and(|(noise, shift)| row.value_moved() <= noise + shift)
+                {
+                    row.verdict = Verdict::NotCompared;
+                }
             }
         }
         // A retuned kernel may do the same work in fewer, longer launches.
@@ -174,7 +180,11 @@ impl Row {
     /// The time of the launches that were gained or lost, other than by the runs' lengths.
     pub fn time_recounted(&self, length: Length) -> f64 {
         let counts = self.counts.map(|count| count.unwrap_or(0) as f64);
-        length.unexplained(counts) * self.values[1].unwrap_or(0.0)
+        match length {
+            // Those launches need not take the usual time.
+            Length::Same if counts[0] != counts[1] => self.time_moved(length),
+            _ => length.unexplained(counts) * self.values[1].unwrap_or(0.0),
+        }
     }
 }
 
@@ -182,6 +192,19 @@ impl Row {
 pub(super) fn growth([old, new]: [Option<f64>; 2]) -> Option<f64> {
     let old = old.filter(|&old| old > 0.0)?;
     Some((new? - old) * 100.0 / old)
+}
+
+/// How much of a change may come from launches that only one run has. A library runs products of
+/// many sizes in one kernel and shape, so those need not be like the rest.
+fn shift_by_other_work(pair: &Pair<'_>, length: Length) -> Option<f64> {
+    let [old, new] = Some(pair.durations()).filter(|_| pair.matched == Some(Match::Shape))?;
+    let counts = [old.count() as f64, new.count() as f64];
+    let others = Some(length.unexplained(counts)).filter(|&it| it >= 1.0)?;
+    if counts[1] > counts[0] * length.factor() {
+        new.shift_without(others / counts[1], old.usual()?)
+    } else {
+        old.shift_without(others / (counts[1] + others), new.usual()?)
+    }
 }
 
 /// The usual time that one side of a pair takes in an iteration. Each shape or size counts at its
