@@ -154,7 +154,8 @@ export function kernelDetails(profile, kernel, result) {
   /** @type {<Row extends {mangled: string | null}>(rows: Row[]) => Row[]} */
   const own = (rows) => rows.filter((row) => row.mangled === kernel.mangled);
   const [results, launches] = [own(profile.counters.rows), own(profile.arguments)];
-  const missing = [!results.length && "--set basic", !launches.length && "--args"].filter(Boolean);
+  const lacksCounters = !results.length && !profile.communicating.includes(kernel.mangled);
+  const missing = [lacksCounters && "--set basic", !launches.length && "--args"].filter(Boolean);
   const quoted = /^\w+$/.test(kernel.name)
     ? kernel.name
     : `'${kernel.name.replaceAll("'", "'\\''")}'`;

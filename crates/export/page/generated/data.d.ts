@@ -125,7 +125,11 @@ units: { [key in string]: string | null },
 /**
  * Major and minor, by device.
  */
-capabilities: { [key in number]: [number | null, number | null] }, arguments: Array<Arguments>, };
+capabilities: { [key in number]: [number | null, number | null] }, arguments: Array<Arguments>,
+/**
+ * The symbols of the kernels that communicate, which no pass of counters may cover.
+ */
+communicating: Array<string>, };
 
 type Rank = { rank: number, compute_ns: number | null, communication_ns: number | null, exposed_ns: number | null, straggler: string | null, };
 

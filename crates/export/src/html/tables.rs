@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use warplens_names::is_communication;
 use warplens_report::diff::Diff;
 use warplens_report::{Filter, View, each_listing, each_row, overview};
 use warplens_store::Profile;
@@ -52,6 +53,8 @@ pub(super) struct Tables {
     /// Major and minor, by device.
     capabilities: BTreeMap<i64, (Option<i64>, Option<i64>)>,
     arguments: Vec<Arguments>,
+    /// The symbols of the kernels that communicate, which no pass of counters may cover.
+    communicating: Vec<String>,
 }
 
 /// The rows of a view that there is room for.
@@ -82,6 +85,8 @@ impl Tables {
         let room = (VIEW_BYTES / timeline.files.len()).max(MIN_VIEW_BYTES);
         let views = Views { profile, filter, room };
         let capability = |gpu: read::Device| (gpu.id, (gpu.compute_major, gpu.compute_minor));
+        let functions = source.selection().functions.iter();
+        let communicating = functions.filter(|it| is_communication(&it.demangled));
         Ok(Self {
             summary,
             offset: source.file.offset,
@@ -105,6 +110,7 @@ impl Tables {
             units: profile.metric_units()?,
             capabilities: profile.devices()?.into_iter().map(capability).collect(),
             arguments: arguments(source.selection())?,
+            communicating: communicating.map(|it| it.mangled.clone()).collect(),
         })
     }
 }

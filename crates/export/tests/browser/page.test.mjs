@@ -233,6 +233,10 @@ onPage("idle time is split by cause and function", "sampled.html", async (page) 
   assert.match(await page.textContent("#timeline .inspector"), /Host stacksmain 100.0%load 100.0%/);
 });
 
+onPage("no counters are suggested for a collective", "two-ranks-nccl.html", async (page) => {
+  assert.match(await page.textContent("#kernel"), /warplens run --args -k ncclDevKernel/);
+});
+
 onPage("ranks are set side by side", "two-ranks-nccl.html", async (page) => {
   const rows = (await cells(page, "#ranks")).slice(0, 2).map((row) => [row[0], row[4], row[5]]);
   assert.deepEqual(rows, [
