@@ -67,6 +67,11 @@ impl Subject<'_> {
         1.0 - issuing.unwrap_or(0.0) / 100.0
     }
 
+    /// A fix that moves the same bytes cannot save the time that DRAM needs for them.
+    fn spare_dram_share(&self) -> f64 {
+        1.0 - self.figures.value(DRAM_PERCENT).unwrap_or(0.0) / 100.0
+    }
+
     /// The most of its time that `cycles` of L1 can have taken: an SM's clock is at least 1 GHz.
     fn l1_share(&self, cycles: f64) -> Option<f64> {
         let sms = self.launch.sm_count?.min(self.launch.blocks) as f64;
@@ -134,7 +139,8 @@ fn bank_conflicts(subject: &Subject<'_>) -> Option<Verdict> {
         remedy(Rule::BankConflicts),
     );
     let evidence = format!("Conflicts cause {} of its shared-memory cycles.", percentage(wasted));
-    Some((item.seen([evidence]), (wasted * subject.l1_share(cycles)?).min(subject.stalled_share())))
+    let gain = (wasted * subject.l1_share(cycles)?).min(subject.stalled_share());
+    Some((item.seen([evidence]), gain.min(subject.spare_dram_share())))
 }
 
 fn spills(subject: &Subject<'_>) -> Option<Verdict> {
@@ -166,8 +172,7 @@ fn divergence(subject: &Subject<'_>) -> Option<Verdict> {
     let item = Item::new(Rule::Divergence, format!("{} {title}", subject.name), next_step);
     let evidence = format!("On average, {active:.1} of a warp's 32 threads run each instruction.");
     // Idle threads cost instructions, not bytes.
-    let dram = subject.figures.value(DRAM_PERCENT);
-    let gain = (1.0 - active / WARP).min(1.0 - dram.unwrap_or(0.0) / 100.0);
+    let gain = (1.0 - active / WARP).min(subject.spare_dram_share());
     (active > 0.0 && active <= WARP * 0.625).then(|| (item.seen([evidence]), gain))
 }
 

@@ -78,8 +78,9 @@ pub(super) struct Site<'a> {
 #[derive(Default)]
 pub(super) struct Causes<'a> {
     pub launching: Tally,
-    /// The part of that which the host spent inside CUDA calls.
+    /// What the host spent of those gaps inside CUDA calls, and outside them.
     pub launching_in_calls: f64,
+    pub launching_outside_calls: f64,
     pub host: Tally,
     pub sites: BTreeMap<(Option<u32>, i64), Site<'a>>,
     /// The parts of `launching` and `host` that would be hidden if the host had not waited.
@@ -266,7 +267,9 @@ impl<'a> Activity<'a> {
             } else if !is_tiny && unexplained < 2 * LONG_GAP_NS && (blocked > 0 || !op.in_graph) {
                 if !op.in_graph {
                     causes.launching.add(unexplained);
-                    causes.launching_in_calls += (unexplained - outside_calls).max(0) as f64;
+                    let in_calls = (within(&in_calls) - within(&explained)).max(0);
+                    causes.launching_in_calls += in_calls as f64;
+                    causes.launching_outside_calls += outside_calls as f64;
                 }
                 causes.after_waits += if lead > 0 { unexplained as f64 } else { 0.0 };
                 causes.hidden_launching.add(unexplained.min(lead));
@@ -303,6 +306,7 @@ impl<'a> Causes<'a> {
         let brief: Tally = self.sites.values().filter(|it| is_brief(it)).map(|it| it.gaps).sum();
         if brief.total < self.launching.total {
             self.launching = [self.launching, brief].into_iter().sum();
+            self.launching_outside_calls += brief.total;
             self.sites.retain(|_, site| !is_brief(site));
         }
     }

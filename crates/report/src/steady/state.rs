@@ -29,6 +29,10 @@ pub struct SteadyState {
     pub launches: i64,
     /// How much of the time the GPU had work.
     pub busy_percent: f64,
+    /// How much of the time it computed, where communication is much of the rest.
+    pub computing_percent: Option<f64>,
+    /// Whose loop it is, if the profile has several ranks.
+    pub rank: Option<i64>,
     /// Whether what came before was start-up.
     pub follows_start_up: bool,
     /// Whether the iterations are only those that the bursts of a light run saw.
@@ -52,6 +56,8 @@ impl SteadyState {
             row.iter().map(|it| (!it.is_timed, it.in_burst, it.time().abs_diff(median))).max()
         };
         let usual = found.iterations().windows(3).min_by_key(oddness);
+        let processes = selection.profile.processes()?.into_iter();
+        let ranks: Vec<_> = processes.filter_map(|it| Some((it.id, it.rank?))).collect();
         Ok(Self {
             usual_start_ns: usual.map_or(found.span.start, |row| row[0].start),
             usual_end_ns: usual.map_or(found.span.end, |row| row[2].end),
@@ -62,6 +68,8 @@ impl SteadyState {
             median_iteration_ns: median as f64,
             launches: found.launches,
             busy_percent: (busy_share.unwrap_or_else(kernel_share) * 100.0).min(100.0),
+            computing_percent: None,
+            rank: ranks.iter().find(|it| it.0 == found.process && ranks.len() > 1).map(|it| it.1),
             follows_start_up: !found.follows_counters
                 && !CaptureWindows::read(selection)?.opened_late
                 && selection.filter.since.is_none()
@@ -87,8 +95,11 @@ impl SteadyState {
                 share * 100.0
             )
         });
+        let gpu = self.rank.map_or("the GPU".to_owned(), |rank| format!("rank {rank}'s GPU"));
+        let computing =
+            self.computing_percent.map(|it| format!(" ({it:.0}% computing)")).unwrap_or_default();
         format!(
-            "{}{} iterations of {}{mean} with the GPU {:.0}% busy, {}{shared}",
+            "{}{} iterations of {}{mean} with {gpu} {:.0}% busy{computing}, {}{shared}",
             if self.in_bursts { "in bursts, " } else { "" },
             count(self.iterations),
             duration(self.median_iteration_ns),

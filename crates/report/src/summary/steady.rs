@@ -55,9 +55,9 @@ impl SteadyKernels {
             let time = quantity(grand_total(timings) as f64, Unit::Duration);
             match launches {
                 0 => None,
-                1 => Some(format!("{side} it, 1 launch of {top} took {time}.")),
+                1 => Some(format!("{side} the steady state, 1 launch of {top} took {time}.")),
                 _ => Some(format!(
-                    "{side} it, {} launches took {time}, led by {top}.",
+                    "{side} the steady state, {} launches took {time}, led by {top}.",
                     count(launches)
                 )),
             }

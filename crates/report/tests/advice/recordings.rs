@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use warplens_report::advice::{Advice, Rule, advise};
-use warplens_report::{Filter, Format, Output, View, report};
+use warplens_report::{Filter, Format, Output, View, each_row, report};
 use warplens_store::Profile;
 use warplens_test_support::recorded;
 
@@ -131,4 +131,64 @@ fn the_summary_shows_the_marked_line_first_and_the_bytes_that_were_sampled() {
     }
     // A thousand launches read 512 MiB each.
     assert!(summary("sampling.beside-the-trace.1").contains("500 GiB"));
+}
+
+fn rows_of(archive: &str, name: &str, view: &str) -> Vec<Value> {
+    let (profile, mut rows) = (recorded::open(archive, name), Vec::new());
+    let view = View::named(view).unwrap();
+    each_row(&profile, view, &Filter::default(), |row| rows.push(row)).unwrap();
+    rows
+}
+
+fn advice_on(archive: &str, name: &str) -> Advice {
+    advise(&recorded::open(archive, name), &Filter::default()).unwrap()
+}
+
+/// The sum of `idle_ns` in the rows that pass a test.
+fn idle(rows: &[Value], test: impl Fn(&Value) -> bool) -> f64 {
+    rows.iter().filter(|it| test(it)).map(|it| it["idle_ns"].as_f64().unwrap()).sum()
+}
+
+#[test]
+fn the_autograd_threads_time_goes_to_the_line_of_backward() {
+    let rows = rows_of("host", "training", "gaps");
+    assert_eq!((&rows[0]["line"], &rows[0]["callee"]), (&24.into(), &"backward".into()));
+    let unplaced = idle(&rows, |it| it["line"].is_null() && it["cause"] != "queued");
+    assert!(unplaced < idle(&rows, |_| true) / 50.0, "{rows:#?}");
+    assert!(rows.iter().any(|it| it["line"] == 23 && it["callee"] == "forward"), "{rows:#?}");
+}
+
+#[test]
+fn advice_and_gaps_agree_on_the_hosts_time_in_calls() {
+    let rows = rows_of("host", "training", "gaps");
+    let in_calls = idle(&rows, |it| it["cause"] == "cuda_call") / idle(&rows, |_| true);
+    let evidence = advice_on("host", "training").items[0].evidence.join(" ");
+    let said = evidence.split_once("The host spent ").and_then(|it| it.1.split_once('%')).unwrap();
+    let outside: f64 = said.0.parse().unwrap();
+    assert!((outside + in_calls * 100.0 - 100.0).abs() < 5.0, "{in_calls}: {evidence}");
+}
+
+#[test]
+fn the_plans_of_cudnn_are_not_blamed_on_torch_compile() {
+    let item = &advice_on("host", "generating").items[0];
+    assert_eq!(item.title, "The GPU waits while cuDNN plans");
+    assert!(item.next_step.contains("enable_cudnn_sdp(False)"), "{item:?}");
+}
+
+#[test]
+fn a_rank_that_waits_in_collectives_does_not_pass_for_a_busy_job() {
+    let steady = advice_on("tutorials", "late").steady.unwrap();
+    assert!(steady.busy_percent > 90.0 && steady.computing_percent.unwrap() < 5.0, "{steady:?}");
+    assert!(steady.describe().contains("rank 0's GPU"), "{steady:?}");
+}
+
+#[test]
+fn removing_bank_conflicts_is_not_promised_to_beat_dram() {
+    let advice = advice_on("tutorials", "tiles");
+    let item = advice.items.iter().find(|it| it.rule == Rule::BankConflicts).unwrap();
+    let kernels = rows_of("tutorials", "tiles", "kernels");
+    let transpose = kernels.iter().find(|it| it["name"] == "transpose").unwrap();
+    let left_ns = transpose["total_ns"].as_f64().unwrap() - item.saving_ns.unwrap() as f64;
+    // It reads and writes 8192² floats, and an H100 moves 3,350 bytes a nanosecond.
+    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 3350.0, "{left_ns}");
 }

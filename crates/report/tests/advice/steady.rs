@@ -163,8 +163,12 @@ fn the_summary_ranks_the_steady_states_kernels_and_has_the_autotuners_apart() {
     assert_eq!(clears_cache["steady_count"], 0);
 
     let (page, name) = (summary(Format::Table), clears_cache["short_name"].as_str().unwrap());
-    let (table, notes) =
-        page.split_once("Kernels in the steady state").unwrap().1.split_once("Before it").unwrap();
+    let (table, notes) = page
+        .split_once("Kernels in the steady state")
+        .unwrap()
+        .1
+        .split_once("Before the steady")
+        .unwrap();
     assert!(!table.contains(name) && notes.contains(&format!("led by {name}.")), "{page}");
 }
 

@@ -66,13 +66,11 @@ impl HostSample<'_> {
 }
 
 impl Selection<'_> {
-    /// Visits the samples of the `wanted` threads of the chosen processes that reach into the
-    /// chosen times. Those of one thread come in order of time.
-    pub fn each_host_sample(
+    /// The `wanted` threads of the chosen processes, by id.
+    pub fn host_threads(
         &self,
         wanted: impl Fn(&HostThread) -> bool,
-        mut visit: impl FnMut(&HostSample<'_>) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<HashMap<i64, HostThread>> {
         let sql = "SELECT t.id, t.process, t.tid, t.name,
                 t.tid IS p.pid OR (t.process, t.tid) IN (SELECT process, tid FROM _callers) IS 1
             FROM _threads t JOIN _processes p ON p.id = t.process";
@@ -81,6 +79,17 @@ impl Selection<'_> {
             Ok(HostThread { process, tid, name, drives_gpu })
         })?;
         threads.retain(|_, thread| self.has_process(thread.process) && wanted(thread));
+        Ok(threads)
+    }
+
+    /// Visits the samples of the `wanted` threads of the chosen processes that reach into the
+    /// chosen times. Those of one thread come in order of time.
+    pub fn each_host_sample(
+        &self,
+        wanted: impl Fn(&HostThread) -> bool,
+        mut visit: impl FnMut(&HostSample<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let threads = self.host_threads(wanted)?;
         if threads.is_empty() {
             return Ok(());
         }

@@ -10,6 +10,16 @@ use crate::Profile;
 
 /// The caches are emptied when they hold about this much.
 const MAX_HELD_BYTES: usize = 32 << 20;
+/// Functions that only pass a call on, and so say nothing of what a line called.
+const PYTORCH_WRAPPERS: [&str; 7] = [
+    "_wrapped_call_impl",
+    "_call_impl",
+    "decorate_context",
+    "wrapper",
+    "inner",
+    "_use_grad",
+    "_fn",
+];
 const MAX_FRAMES: usize = 1024;
 const MAX_TEXT_CHARS: usize = 500;
 
@@ -158,7 +168,14 @@ impl HostStack {
     /// The function that the user's code called or, with no such code, the innermost with a name.
     pub fn callee(&self) -> Option<&Rc<HostFrame>> {
         let mut named = self.inside().iter().filter(|it| it.function.is_some());
-        if self.own.is_some() { named.next_back() } else { named.next() }
+        if self.own.is_none() {
+            return named.next();
+        }
+        let is_wrapper = |frame: &HostFrame| {
+            frame.file.as_ref().is_some_and(|file| file.contains("/torch/"))
+                && frame.function.as_deref().is_some_and(|name| PYTORCH_WRAPPERS.contains(&name))
+        };
+        named.clone().rfind(|it| !is_wrapper(it)).or(named.next_back())
     }
 }
 

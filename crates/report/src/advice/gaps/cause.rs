@@ -7,6 +7,8 @@ use warplens_store::read::{HostFrame, HostStack, HostState, state_word};
 pub(crate) enum Cause {
     Loader,
     Compilation,
+    /// cuDNN chooses or compiles its kernel for a new shape.
+    CudnnPlan,
     Checkpoint,
     Logging,
     /// No more is known than the thread's state.
@@ -36,6 +38,7 @@ const COMPILATION: &[Sign] = &[
     ("/libnvJitLink", ""),
     ("/libnvidia-ptxjitcompiler", ""),
 ];
+const CUDNN_PLAN: &[Sign] = &[("/libcudnn", "cudnnBackendFinalize")];
 const CHECKPOINT: &[Sign] = &[
     ("/torch/serialization.py", "save"),
     ("/torch/distributed/checkpoint/", "save"),
@@ -76,6 +79,7 @@ impl Cause {
         }
         // Loaders and compilers call the user's code and log, and are still the cause.
         let kinds = [
+            (Self::CudnnPlan, CUDNN_PLAN),
             (Self::Compilation, COMPILATION),
             (Self::Checkpoint, CHECKPOINT),
             (Self::Loader, LOADER),
@@ -95,6 +99,7 @@ impl Cause {
         match self {
             Self::Loader => "loader",
             Self::Compilation => "compilation",
+            Self::CudnnPlan => "cudnn_plan",
             Self::Checkpoint => "checkpoint",
             Self::Logging => "logging",
             Self::State(state) => state_word(state),
@@ -112,6 +117,7 @@ impl Cause {
             Self::Loader if state == Some(HostState::Sleep) => "asleep in the loader",
             Self::Loader => "waiting for workers",
             Self::Compilation => "compiling",
+            Self::CudnnPlan => "planning in cuDNN",
             Self::Checkpoint => "saving a checkpoint",
             Self::Logging => "logging",
             Self::State(HostState::Running) => "running",

@@ -1,5 +1,6 @@
 //! Shares the GPU's idle time out among what the thread that ended each gap was doing.
 
+mod backward;
 mod cause;
 
 use std::cmp::Reverse;
@@ -12,6 +13,7 @@ use warplens_store::read::{
     HostFrame, HostSample, HostStacks, HostState, Intervals, Result, Span, state_word,
 };
 
+use self::backward::BackwardCalls;
 pub(crate) use self::cause::Cause;
 pub(super) use self::cause::DATA_LOADER;
 use super::idle::Activity;
@@ -58,6 +60,8 @@ struct Blame {
 
 struct Ledger<'a> {
     stacks: HostStacks<'a>,
+    /// The stack for which the thread of the present sample works, if that is another's.
+    caller: Option<i64>,
     reasons: HashMap<(&'static str, Option<Rc<HostFrame>>), Reason>,
     /// The cause of each stack in each state.
     causes: HashMap<(Option<i64>, u8), Cause>,
@@ -75,7 +79,7 @@ pub(super) fn reasons(
     let (selection, process) = (activity.selection, activity.ops[0].process);
     let (reasons, causes) = Default::default();
     let stacks = HostStacks::new(selection.profile);
-    let mut ledger = Ledger { stacks, reasons, causes, in_calls: 0, unknown: 0 };
+    let mut ledger = Ledger { stacks, caller: None, reasons, causes, in_calls: 0, unknown: 0 };
     let (mut waited_for, mut queued) = (HashMap::<i64, Intervals>::default(), 0_i64);
     for (op, start, end) in gaps(activity, span)? {
         if !wanted(op, end - start) {
@@ -108,9 +112,13 @@ pub(super) fn reasons(
             }
         }
     }
+    let backward = BackwardCalls::read(selection, process, &mut ledger.stacks)?;
     selection.each_host_sample(
         |thread| thread.process == process && waited_for.contains_key(&thread.tid),
-        |sample| blames.get_mut(&sample.thread.tid).map_or(Ok(()), |it| ledger.take(it, sample)),
+        |sample| {
+            ledger.caller = backward.behind(sample);
+            blames.get_mut(&sample.thread.tid).map_or(Ok(()), |it| ledger.take(it, sample))
+        },
     )?;
     let (in_calls, unknown) = (ledger.in_calls, ledger.unknown);
     for (cause, time) in
@@ -218,7 +226,10 @@ impl Ledger<'_> {
         if time == 0 {
             return Ok(());
         }
-        let stack = self.stacks.get(stack)?;
+        let mut stack = self.stacks.get(stack)?;
+        if self.caller.is_some() && !stack.own_frame().is_some_and(|it| it.is_users) {
+            stack = self.stacks.get(self.caller)?;
+        }
         let reason = self.reason(cause, stack.own_frame().cloned());
         reason.idle_ns += time;
         reason.states.entry(state_word(state)).or_insert((0, state)).0 += time;

@@ -202,9 +202,18 @@ impl Culprit<'_> {
                     the loop, so that nothing is compiled in it."
                     .to_owned();
                 if program.uses_pytorch {
-                    step += " `TORCH_LOGS=recompiles` says why `torch.compile` starts again.";
+                    step += " With `torch.compile`, `TORCH_LOGS=recompiles` says why it starts again.";
                 }
                 ("while code is compiled".to_owned(), step)
+            }
+            Cause::CudnnPlan => {
+                let mut step = "cuDNN makes a plan for each new shape, so pad the sizes that vary \
+                    to a few fixed ones."
+                    .to_owned();
+                if program.uses_pytorch {
+                    step += " For attention, `torch.backends.cuda.enable_cudnn_sdp(False)` avoids it.";
+                }
+                ("while cuDNN plans".to_owned(), step)
             }
             Cause::Checkpoint => (
                 "while a checkpoint is saved".to_owned(),

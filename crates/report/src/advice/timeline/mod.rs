@@ -25,6 +25,8 @@ use crate::steady::{FEWEST_OUTSIDE_BURSTS, Loop, Loops};
 
 /// Only this many processes are examined: those with the most GPU time.
 const MAX_PROCESSES: usize = 16;
+/// A busy GPU is said to compute less only if this share of the time lies between the two.
+const MIN_COMMUNICATING_SHARE: f64 = 0.1;
 /// What was read stands for the rest of a long run if their launch rates are within this factor.
 const LIKE_PACE: f64 = 1.25;
 
@@ -58,7 +60,7 @@ impl Timeline {
         let has_holes = selection.profile.has_holes()?;
         let obstacle = obstacle(&trace, has_holes);
         let (mut is_first, mut withheld, mut busy_share) = (true, false, None);
-        let mut held_back_share = None;
+        let (mut held_back_share, mut computing_percent) = (None, None);
         for &ops in processes.iter().take(MAX_PROCESSES) {
             let process = ops[0].process;
             let unrecorded = windows.unrecorded(selection, process);
@@ -71,6 +73,7 @@ impl Timeline {
             let is_busiest = loops.busiest().is_some_and(|it| it.process == process);
             if is_busiest {
                 busy_share = stretch.repeating.map(|_| stretch.busy_share(&activity));
+                computing_percent = stretch.computing_percent(&activity, &communication);
             }
             let beyond = rest.and_then(|rest| stretch.beyond(&trace, rest, &unrecorded));
             if std::mem::take(&mut is_first) {
@@ -104,7 +107,8 @@ impl Timeline {
             }
         }
         let steady = loops.busiest().map(|found| SteadyState::of(selection, found, busy_share));
-        timeline.steady = steady.transpose()?.map(|it| SteadyState { held_back_share, ..it });
+        timeline.steady =
+            steady.transpose()?.map(|it| SteadyState { held_back_share, computing_percent, ..it });
         for item in timeline.items.iter_mut().filter(|item| item.rule != Rule::FirstUse) {
             let usual = timeline.steady.map(|it| it.usual_start_ns..it.usual_end_ns);
             item.place = item.place.take().or(usual);
@@ -241,6 +245,18 @@ impl Stretch {
 
     fn busy_share(&self, activity: &Activity<'_>) -> f64 {
         self.share(&activity.busy, activity)
+    }
+
+    /// The time in work other than communication, if that is far less than the busy time.
+    fn computing_percent(
+        &self,
+        activity: &Activity<'_>,
+        communication: &Communication<'_>,
+    ) -> Option<f64> {
+        activity.ops.iter().find(|op| communication.includes(op))?;
+        let own = activity.ops.iter().filter(|op| op.computes() && !communication.includes(op));
+        let share = self.share(&own.map(|op| (op.start, op.end)).collect(), activity);
+        (self.busy_share(activity) - share >= MIN_COMMUNICATING_SHARE).then_some(share * 100.0)
     }
 
     fn kernel_share(&self, activity: &Activity<'_>) -> f64 {

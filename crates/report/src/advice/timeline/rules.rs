@@ -216,7 +216,7 @@ impl<'a> Scene<'a> {
     }
 
     fn launches(&self) -> Option<Item> {
-        let Causes { launching: gaps, launching_in_calls, hidden_launching, .. } = &self.causes;
+        let Causes { launching: gaps, hidden_launching, .. } = &self.causes;
         if hidden_launching.total >= gaps.total * WAITS_EXPLAIN_LAUNCHES
             || !self.recurs(*gaps, MIN_SHARE_OF_LAUNCHES)
         {
@@ -245,14 +245,18 @@ impl<'a> Scene<'a> {
             )
         };
         let evidence = format!(
-            "Kernels take {} on average, and the GPU waited for work {} times, {} on average. \
-             The host spent {} of that time outside the traced CUDA calls.",
+            "Kernels take {} on average, and the GPU waited for work {} times, {} on average.",
             duration(computing / (*launches).max(1) as f64),
             count(gaps.count),
             duration(gaps.mean()),
-            percentage(1.0 - launching_in_calls / gaps.total),
         );
-        Some(self.priced(item.seen([evidence]), gaps.total))
+        let outside = self.causes.launching_outside_calls;
+        let of_host = outside + self.causes.launching_in_calls;
+        let host = (of_host > 0.0).then(|| {
+            let share = percentage(outside / of_host);
+            format!("The host spent {share} of that time outside the traced CUDA calls.")
+        });
+        Some(self.priced(item.seen([evidence]).seen(host), gaps.total))
     }
 
     /// Gaps count only where they take `least_ns` on average.
