@@ -55,7 +55,7 @@ for mode in ("faults", "prefetches", "_exit"):
     check(f"migrations/{mode}")(partial(exact, mode))
 
 
-@check("migrations/stencil")
+@check("migrations/stencil", exclusive=True)
 def stencil(case: Case) -> None:
     """CUPTI's own records lose a part of these."""
     run = case.trace(case.cuda("managed", "stencil"))

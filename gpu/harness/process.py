@@ -29,8 +29,9 @@ def prepare_environment(scratch: Path) -> None:
     )
     # Some workloads crash on purpose.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # A shell's background job ignores SIGINT, and its children would too.
+    # A shell's background job ignores SIGINT and SIGQUIT, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 class Process:
