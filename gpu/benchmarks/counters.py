@@ -16,7 +16,6 @@ from harness.counters import (
     INSTRUCTIONS,
     THROUGHPUT,
     WARPS,
-    Result,
     launches,
     metrics,
     results,
@@ -33,19 +32,29 @@ METRICS = (WARPS, INSTRUCTIONS, DRAM_READ, DRAM_WRITE, DURATION, HIT_RATE, THROU
 class Training:
     """Whole runs of the training program, with and without counters."""
 
-    def __init__(self, section: Section) -> None:
+    def __init__(self, section: Section, rounds: int) -> None:
         self._section, case = section, section.case
-        self._program = [*python_workload("training", "torch"), str(STEPS)]
+        self._program = held_training(STEPS)
         self.plain: list[Process] = []
         self.rotated: list[Run] = []
         # warplens tests a CUPTI once for each machine, which neither method should be charged for.
         case.succeed(case.start_trace(case.cuda("saxpy", "plain", 4096, 1), *metrics(WARPS)))
-        # This run also loads the libraries from disk.
-        self.traced = case.trace(self._program)
+        self.traced = case.start_trace(self._program)
+        self._held_plain = [case.start(self._program) for _ in range(rounds)]
+        self._held_rotated = [self._start("rotate") for _ in range(rounds)]
+        await_imports([self.traced, *self._held_plain, *self._held_rotated])
+        # This run also loads the kernels from disk.
+        case.finish(self.traced)
 
     def count(self, method: str, *options: str) -> Run:
+        return self._finish(method, self._start(method, *options))
+
+    def _start(self, method: str, *options: str) -> Run:
+        chosen = (*metrics(*METRICS), "--replay", method, *options)
+        return self._section.case.start_trace(self._program, *chosen)
+
+    def _finish(self, method: str, run: Run) -> Run:
         case = self._section.case
-        run = case.start_trace(self._program, *metrics(*METRICS), "--replay", method, *options)
         case.succeed(run, timeout=240)
         case.equal("kernels", run.profile.count("kernels"), self.traced.profile.count("kernels"))
         for cause in sorted(run.profile.causes()):
@@ -59,9 +68,9 @@ class Training:
         case = self._section.case
         for counted in self._section.in_turn([False, True], fewest=rounds, most=rounds):
             if counted:
-                self.rotated.append(self.count("rotate"))
+                self.rotated.append(self._finish("rotate", self._held_rotated.pop()))
             else:
-                self.plain.append(case.succeed(case.start(self._program)))
+                self.plain.append(case.succeed(self._held_plain.pop()))
 
     def report_rotation(self) -> None:
         section, first = self._section, self.plain[0]
@@ -84,13 +93,13 @@ class Training:
 
 def rotation(section: Section) -> None:
     """Rotation alone, for tuning it without waiting for the replay."""
-    training = Training(section)
+    training = Training(section, rounds=2)
     training.rotate(rounds=2)
     training.report_rotation()
 
 
 def rotation_against_replay(section: Section) -> None:
-    training = Training(section)
+    training = Training(section, rounds=5)
     each_step = steps(training.traced.profile)
     if len(each_step) != STEPS:
         raise Failed(f"expected {STEPS} steps in the trace, found {len(each_step)}")
@@ -111,6 +120,17 @@ def rotation_against_replay(section: Section) -> None:
     [seconds] = whole_seconds([by_default])
     section.add("with no `--replay`, added s", seconds - statistics.fmean(plain))
     _compare(section, training.rotated[0], replayed)
+
+
+def held_training(count: int) -> list[str]:
+    """The command for that many steps, which begin only once the process is waited for."""
+    return [*python_workload("training", "torch"), str(count), "held"]
+
+
+def await_imports(held: Sequence[Process]) -> None:
+    """Imports take longer than the steps and are not timed, so all runs do theirs side by side."""
+    for process in held:
+        process.fact("held", timeout=180)
 
 
 def whole_seconds(processes: Sequence[Process]) -> list[float]:
@@ -154,10 +174,17 @@ def _loss_change(one: Process, other: Process) -> float:
 
 
 def _compare(section: Section, rotated: Run, replayed: Run) -> None:
-    """Pairs by position in the step, or by signature where like launches share a result."""
+    """Pairs by position in the step, or by signature where like launches share a result.
+
+    A copy within the GPU keeps the launches after it from a replay, so those have no truth.
+    """
     step = steps(replayed.profile)[REPLAYED_STEP]
-    truths = {result.kernel: result for result in results(replayed.profile)}
-    section.case.equal("kernels that replay measured", len(truths.keys() & step), len(step))
+    truths = {it.kernel: it for it in results(replayed.profile) if it.methods == {"kernel"}}
+    compared = [(index, kernel) for index, kernel in enumerate(step) if kernel in truths]
+    section.add("launches that were replayed", len(truths))
+    section.add("  of them in the compared step", len(compared))
+    section.case.between("launches that were replayed", len(truths), 0.9 * len(step), len(step))
+    section.case.between("compared launches", len(compared), 0.7 * len(step), len(step))
     steady = [kernels for kernels in steps(rotated.profile) if len(kernels) == len(step)]
     position = {kernel: index for kernels in steady for index, kernel in enumerate(kernels)}
     ours, theirs = launches(rotated.profile), launches(replayed.profile)
@@ -170,8 +197,8 @@ def _compare(section: Section, rotated: Run, replayed: Run) -> None:
 
     def differing(metric: str, share: float) -> int:
         wrong = []
-        for index, kernel in enumerate(step):
-            truth = truths.get(kernel, Result(kernel)).values.get(metric, float("nan"))
+        for index, kernel in compared:
+            truth = truths[kernel].values.get(metric, float("nan"))
             candidates = by_position[index] or by_signature[theirs[kernel]]
             found = [result.values[metric] for result in candidates]
             agree = [abs(value - truth) <= share * truth for value in found]

@@ -2,12 +2,12 @@
 
 import statistics
 
-from benchmarks.counters import REPLAYED_STEP, whole_seconds
+from benchmarks.counters import REPLAYED_STEP, await_imports, held_training, whole_seconds
 from benchmarks.figures import added, paired_difference, paired_ratio
 from benchmarks.section import Section
 from harness.case import Run
 from harness.counters import DRAM_READ, DRAM_WRITE, DURATION, launches, metrics, steps
-from harness.machine import Failed, python_workload
+from harness.machine import Failed
 from harness.process import Process
 from harness.profile import Profile
 from harness.sampled import COMPARED, OCCUPANCY, Comparison, bursts
@@ -24,11 +24,15 @@ SAME_QUANTITIES = (
 
 def against_replay(section: Section) -> None:
     case = section.case
-    program = [*python_workload("training", "torch"), str(STEPS)]
+    program = held_training(STEPS)
     # warplens tests a CUPTI once for each machine, which neither method should be charged for.
     for options in (["--set", "quick"], metrics(DURATION)):
         case.succeed(case.start_trace(case.cuda("saxpy", "plain", 4096, 1), *options))
-    traced = case.trace(program).profile
+    tracing = case.start_trace(program)
+    held_plain = [case.start(program) for _ in range(ROUNDS)]
+    held_sampled = [case.start_trace(program, "--set", "quick") for _ in range(ROUNDS)]
+    await_imports([tracing, *held_plain, *held_sampled])
+    traced = case.finish(tracing).profile
     step = steps(traced)[REPLAYED_STEP]
     first = ["-s", str(list(launches(traced)).index(step[0])), "-c", str(len(step))]
     replayed = case.start_trace(program, *metrics(*SAME_QUANTITIES), "--replay", "kernel", *first)
@@ -38,9 +42,9 @@ def against_replay(section: Section) -> None:
     sampled: list[Run] = []
     for is_sampled in section.in_turn([False, True], fewest=ROUNDS, most=ROUNDS):
         if is_sampled:
-            sampled.append(case.trace(program, "--set", "quick", tolerated=["counters-incomplete"]))
+            sampled.append(case.finish(held_sampled.pop(), tolerated=["counters-incomplete"]))
         else:
-            plain.append(case.succeed(case.start(program)))
+            plain.append(case.succeed(held_plain.pop()))
     ours, base = whole_seconds(sampled), whole_seconds(plain)
     theirs = added(whole_seconds([replayed]) * ROUNDS, base)
     section.timings |= {"no profiler": base, "quick": ours}

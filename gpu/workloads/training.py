@@ -1,5 +1,9 @@
-"""training.py STEPS: AdamW steps of a small transformer encoder, limited by the CPU."""
+"""training.py STEPS [held]: AdamW steps of a small transformer encoder, limited by the CPU.
 
+With `held`, it imports all that it needs and then waits for the end of its input.
+"""
+
+import importlib
 import sys
 import time
 
@@ -31,6 +35,13 @@ class Trainer:
         torch.cuda.synchronize()
 
 
+def hold() -> None:
+    # The optimiser would import this, which takes longer than the steps. It does not start CUDA.
+    importlib.import_module("torch._dynamo")
+    print("held=1")
+    sys.stdin.read()
+
+
 def main(steps: int) -> None:
     print(f"began={time.monotonic()}")
     trainer = Trainer()
@@ -44,4 +55,6 @@ def main(steps: int) -> None:
 
 
 if __name__ == "__main__":
+    if sys.argv[2:] == ["held"]:
+        hold()
     main(int(sys.argv[1]))
