@@ -122,6 +122,20 @@ def generating(case: Case) -> None:
     case.contains("the kernel that follows the gaps", report(case, cudnn, "advice"), "before cudnn")
 
 
+@check("advice/ranker", exclusive=True)
+def ranker(case: Case) -> None:
+    program = python_workload("ranker", "torch")
+    flawed, fixed = (case.trace([*program, kind]) for kind in ("flawed", "fixed"))
+    planted = {"pageable-copies", "idle-tensor-cores"}
+    case.equal("flaws with no advice", planted - set(rules(case, flawed)), set())
+    case.equal("flaws that the fix left", planted & set(rules(case, fixed)), set())
+    case.contains("the line that waits", report(case, flawed, "advice"), "come from `above += int(")
+    case.near("the result", int(fixed.fact("above")), int(flawed.fact("above")), 0.002)
+    speed_up = int(flawed.fact("iteration_ns")) / int(fixed.fact("iteration_ns"))
+    case.between("speed-up of the fix", speed_up, 3, float("inf"))
+    case.note(f"the fix is {speed_up:.1f} times as fast")
+
+
 def suggested_flags(case: Case, run: Run) -> list[str]:
     """Those of the first command that its advice suggests."""
     commands = [item["command"] for item in json.loads(report(case, run, "advice"))]

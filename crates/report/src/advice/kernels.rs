@@ -104,10 +104,10 @@ pub(super) fn advise(
     let mut items = Vec::new();
     let verdicts = kernels.verdicts(results)?;
     let judged: HashSet<_> = verdicts.iter().map(|&(function, _)| function).collect();
-    let unaligned = kernels.unaligned_shapes();
-    let wanted = kernels.shapes_of(|function| judged.contains(&function));
-    let owners =
-        KernelOwners::read(selection, &(&wanted | &unaligned.iter().map(|it| it.0).collect()))?;
+    let (fp32, unaligned) = (kernels.fp32_shapes()?, kernels.unaligned_shapes());
+    let mut wanted = kernels.shapes_of(|function| judged.contains(&function));
+    wanted.extend(fp32.iter().map(|it| it.0).chain(unaligned.iter().map(|it| it.0)));
+    let owners = KernelOwners::read(selection, &wanted)?;
     for (function, sum) in verdicts {
         let command = match (sum.unmeasured, kernels.commands.for_all_kernels()) {
             (Some(_), Some(for_all)) => Some(for_all),
@@ -123,7 +123,7 @@ pub(super) fn advise(
         }
     }
     kernels.name_lines(shapes, &mut items)?;
-    items.extend(kernels.fp32_products()?);
+    items.extend(kernels.fp32_products(&fp32, &owners));
     items.extend(kernels.unaligned_products(&unaligned, &owners)?);
     Ok(items)
 }

@@ -10,10 +10,10 @@ use super::origin::{Alignment, is_library_fp32_product, narrow_alignment};
 use super::whose::KernelOwners;
 use super::{Item, Rule, duration, percentage};
 use crate::launch_shapes::ShapeTiming;
-use crate::output::text::count;
+use crate::output::text::{QUOTE_WIDTH, clip, count};
 use crate::views::owners::describe_inputs;
 
-/// A program with this many kinds of kernel is a model, not a deliberate FP32 product.
+/// A program with this many kinds of kernel is a model, even with no module to show it.
 const MODEL_KERNELS: usize = 8;
 const SIZES_SHOWN: usize = 3;
 
@@ -21,20 +21,34 @@ const SIZES_SHOWN: usize = 3;
 type Unaligned<'a> = (i64, &'a ShapeTiming, Alignment);
 
 impl<'a> Kernels<'a> {
-    pub(super) fn fp32_products(&self) -> Result<Option<Item>> {
+    /// The FP32 products of libraries, if they are worth advice and the GPU has TF32.
+    pub(super) fn fp32_shapes(&self) -> Result<Vec<(i64, &'a ShapeTiming)>> {
         let functions = &self.selection.functions;
-        let (products, others): (Vec<_>, Vec<_>) =
-            self.ranked.iter().partition(|it| is_library_fp32_product(&functions[it.1.function]));
-        let recurring = others.iter().filter(|(_, shape)| shape.undisturbed.count > 3);
-        let kinds: BTreeSet<_> = recurring.map(|(_, shape)| shape.function).collect();
+        let mut products = self.ranked.clone();
+        products.retain(|it| is_library_fp32_product(&functions[it.1.function]));
         let time = products.iter().map(|&(id, shape)| self.time_of(id, shape)).sum::<f64>();
-        let Some((_, top)) = products.first() else { return Ok(None) };
-        if kinds.len() < MODEL_KERNELS
-            || !self.matters(time, LEADING_SHARE)
-            || Launch::read(self.selection, top.first)?.compute_major < Some(8)
-        {
-            return Ok(None);
+        let is_worthwhile = self.matters(time, LEADING_SHARE)
+            && Launch::read(self.selection, products[0].1.first)?.compute_major >= Some(8);
+        Ok(if is_worthwhile { products } else { Vec::new() })
+    }
+
+    /// Only a model gets this advice: a lone product is in FP32 on purpose.
+    pub(super) fn fp32_products(
+        &self,
+        products: &[(i64, &ShapeTiming)],
+        owners: &KernelOwners,
+    ) -> Option<Item> {
+        let &(_, top) = products.first()?;
+        let (functions, shapes) =
+            (&self.selection.functions, products.iter().map(|it| it.0).collect());
+        let recurring = self.ranked.iter().filter(|(_, shape)| shape.undisturbed.count > 3);
+        let mut kinds: BTreeSet<_> = recurring.map(|(_, shape)| shape.function).collect();
+        kinds.retain(|&function| !is_library_fp32_product(&functions[function]));
+        let is_in_module = owners.of(&shapes).iter().any(|it| it.0.site.module.is_some());
+        if kinds.len() < MODEL_KERNELS && !is_in_module {
+            return None;
         }
+        let time = products.iter().map(|&(id, shape)| self.time_of(id, shape)).sum::<f64>();
         let item = Item::new(
             Rule::IdleTensorCores,
             "Matrix products run in FP32, without tensor cores",
@@ -44,9 +58,13 @@ impl<'a> Kernels<'a> {
             self.program.uses_pytorch,
             "In PyTorch, that is `torch.set_float32_matmul_precision(\"high\")` or `torch.autocast`.",
         );
-        let name = &self.names[top.function];
+        let name = clip(&self.names[top.function], QUOTE_WIDTH);
         let evidence = format!("FP32 library kernels such as {name} took {}.", duration(time));
-        Ok(Some(item.seen([evidence]).saving(time * TENSOR_GAIN, self.whole)))
+        Some(
+            item.seen([evidence])
+                .seen(owners.describe(&shapes))
+                .saving(time * TENSOR_GAIN, self.whole),
+        )
     }
 
     /// The long products that load few elements at a time, if together they are worth advice.

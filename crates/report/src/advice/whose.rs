@@ -1,18 +1,19 @@
 //! Names the module and the line behind what advice is about.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 use warplens_store::read::{GpuWork, Owner, Owners, Records, Result, Selection, Site};
 
 use super::percentage;
 use super::trace::Call;
-use crate::output::text::clip;
+use crate::output::text::{QUOTE_WIDTH, clip};
 use crate::owners::{folded, heaviest};
 
 /// With less than this share, the largest owner is said to be only a part.
 const NEARLY_ALL: f64 = 0.9;
 /// A second line is named if it has this share.
 const SECOND_SHARE: f64 = 0.2;
-const QUOTE_WIDTH: usize = 60;
 /// Methods of a tensor that wait or copy, and the operator that each calls.
 const METHODS: [(&str, &str); 9] = [
     (".item(", "aten::item"),
@@ -86,28 +87,44 @@ pub(super) fn describe_calls<'a>(
     noun: &str,
     calls: impl IntoIterator<Item = &'a Call>,
 ) -> Result<Option<String>> {
+    let timed = calls.into_iter().map(|call| (call, (call.end - call.start) as f64));
+    Ok(match &lines_of_calls(selection, timed)?[..] {
+        [] => None,
+        [(first, share), ..] if *share >= NEARLY_ALL => {
+            Some(format!("The {noun} come from {first}."))
+        }
+        [(first, _), (second, share), ..] if *share >= SECOND_SHARE => {
+            Some(format!("The {noun} come mainly from {first} and {second}."))
+        }
+        [(first, _), ..] => Some(format!("The {noun} come mainly from {first}.")),
+    })
+}
+
+/// The lines of some calls, quoted, each with its share of the observed calls' times. The most first.
+pub(super) fn lines_of_calls<'a>(
+    selection: &Selection<'_>,
+    calls: impl IntoIterator<Item = (&'a Call, f64)>,
+) -> Result<Vec<(String, f64)>> {
     if !selection.profile.has_owners()? {
-        return Ok(None);
+        return Ok(Vec::new());
     }
-    let (mut owners, mut by_site) = (Owners::new(selection.profile), HashMap::default());
-    for call in calls {
+    let (mut owners, mut by_site) = (Owners::new(selection.profile), BTreeMap::new());
+    for (call, time) in calls {
         if let Some(owner) =
             owners.get(selection.profile.owner_of_call(call.process, call.correlation)?)?
         {
-            *by_site.entry(owner.site_index).or_insert(0.0) += (call.end - call.start) as f64;
+            *by_site.entry(owner.site_index).or_insert(0.0) += time;
         }
     }
-    let quoted =
-        by_site.iter().filter_map(|(&site, &time)| Some((quote(&owners.sites()[site])?, time)));
-    let (mut lines, all) = (Vec::from_iter(quoted), by_site.values().sum::<f64>());
-    let Some((first, time)) = heaviest(lines.clone()) else { return Ok(None) };
-    lines.retain(|(line, _)| *line != first);
-    let second = heaviest(lines).filter(|it| it.1 >= all * SECOND_SHARE);
-    Ok(Some(match second {
-        _ if time >= all * NEARLY_ALL => format!("The {noun} come from {first}."),
-        Some((second, _)) => format!("The {noun} come mainly from {first} and {second}."),
-        None => format!("The {noun} come mainly from {first}."),
-    }))
+    let (all, mut shares) = (by_site.values().sum::<f64>().max(1.0), BTreeMap::new());
+    for (site, time) in by_site {
+        if let Some(line) = quote(&owners.sites()[site]) {
+            *shares.entry(line).or_insert(0.0) += time / all;
+        }
+    }
+    let mut lines: Vec<(String, f64)> = Vec::from_iter(shares);
+    lines.sort_by(|a, b| b.1.total_cmp(&a.1));
+    Ok(lines)
 }
 
 /// As in "`loss.item()` at train.py:64".

@@ -6,6 +6,9 @@ pub use warplens_names::printable;
 
 use super::Cell;
 
+/// A name or a line of code within a sentence is clipped to this.
+pub(crate) const QUOTE_WIDTH: usize = 60;
+
 /// How a table shows a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {

@@ -235,6 +235,10 @@ impl Summary {
             for section in [&mut calls, &mut ranges] {
                 section.title += " (in bursts)";
             }
+        } else if kernels.title == steady::TITLE {
+            for section in [&mut memory, &mut calls, &mut ranges] {
+                section.title += " (with start-up)";
+            }
         }
         if filter.thins_work() {
             devices.notes.push("Work that the filter leaves out counts as idle.".to_owned());

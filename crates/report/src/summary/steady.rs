@@ -7,12 +7,14 @@ use std::sync::LazyLock;
 use warplens_store::read::{Launch, Result, Selection};
 
 use super::{Audience, Section};
-use crate::output::text::{Unit, count, quantity};
+use crate::output::text::{QUOTE_WIDTH, Unit, clip, count, quantity};
 use crate::output::{Cell, Column};
 use crate::short_names::short_names;
 use crate::statistics::{Timing, grand_total, percent};
 use crate::steady::{Loop, Loops};
 use crate::views::kernels;
+
+pub(super) const TITLE: &str = "Kernels in the steady state";
 
 static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let added = ["steady_percent", "steady_ns", "steady_count"].map(Column::data);
@@ -52,6 +54,7 @@ impl SteadyKernels {
         let note = |(side, timings): (&str, &Vec<Timing>)| {
             let launches: i64 = timings.iter().map(|it| it.count).sum();
             let (_, top) = timings.iter().zip(&names).max_by_key(|(it, _)| (it.total, it.count))?;
+            let top = clip(top, QUOTE_WIDTH);
             let time = quantity(grand_total(timings) as f64, Unit::Duration);
             match launches {
                 0 => None,
@@ -68,7 +71,7 @@ impl SteadyKernels {
             return Ok(());
         }
         let all = section.rows.len() as i64 + section.left_out;
-        section.title = "Kernels in the steady state".to_owned();
+        section.title = TITLE.to_owned();
         section.rows.clear();
         section.notes.clear();
         self.within.write(selection, section)?;

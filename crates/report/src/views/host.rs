@@ -47,7 +47,8 @@ struct Totals {
     innermost: i64,
     total: i64,
     waiting: i64,
-    lines: BTreeMap<Option<u32>, i64>,
+    /// The own and the total time of each line.
+    lines: BTreeMap<Option<u32>, [i64; 2]>,
     /// The number of the latest stack that counted, so that recursion counts once.
     counted: u64,
 }
@@ -98,12 +99,16 @@ impl Functions {
                 let frame = stack.frames.get(depth);
                 let place = self.place(frame);
                 let totals = &mut self.totals[place];
-                add(&mut totals.own, if stack.own == Some(depth) { time } else { 0 });
+                let line = totals.lines.entry(frame.and_then(|it| it.line)).or_default();
+                if stack.own == Some(depth) {
+                    add(&mut totals.own, time);
+                    add(&mut line[0], time);
+                }
                 add(&mut totals.innermost, if depth == 0 { time } else { 0 });
                 if std::mem::replace(&mut totals.counted, self.stacks) != self.stacks {
                     add(&mut totals.total, time);
                     add(&mut totals.waiting, waiting);
-                    add(totals.lines.entry(frame.and_then(|it| it.line)).or_default(), time);
+                    add(&mut line[1], time);
                 }
             }
         }
@@ -170,8 +175,8 @@ fn page(selection: &Selection<'_>, output: Output, out: &mut dyn Write) -> Resul
         let mut sink = output.sink(COLUMNS, out);
         functions.write(SHOWN_ROWS, &mut *sink)?;
         sink.finish()?;
-        "Own is the time in one of your functions and the libraries that it calls. Times are summed \
-         over threads; those that make no CUDA call count only while they have work."
+        "Own is the time in one of your functions and the libraries that it calls, and Self the time \
+         in a function itself. Times are summed over threads; those that make no CUDA call count only while they have work."
     } else if selection.filter.is_empty() {
         "This profile has nothing for `--view host`: it has no samples of the host's threads."
     } else {

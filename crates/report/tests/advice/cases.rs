@@ -1,6 +1,6 @@
 //! Real programs whose flaws are known from their source, as are the times that their fixes saved.
 
-use warplens_report::advice::{Item, Rule, advise};
+use warplens_report::advice::{Advice, Item, Rule, advise};
 use warplens_report::{Filter, View, each_row};
 use warplens_test_support::recorded;
 
@@ -34,6 +34,28 @@ fn only_a_program_with_no_graph_is_told_to_use_one() {
     for phrase in ["as a CUDA graph", "reduce-overhead"] {
         assert!(eager.next_step.contains(phrase) && !graph.next_step.contains(phrase), "{phrase}");
     }
+}
+
+#[test]
+fn a_loop_that_reads_each_small_result_is_named_and_not_told_to_compile_its_model() {
+    let profile = recorded::open("ranker", "ranker");
+    let Advice { items, steady, .. } = advise(&profile, &Filter::default()).unwrap();
+    assert_eq!(rules(&items), [Rule::LaunchBound, Rule::PageableCopies, Rule::IdleTensorCores]);
+    let [waits, copies, products] = [0, 1, 2].map(|at| words(&items[at]));
+    let sql = "SELECT format('%,d times', count(*)) FROM api_calls
+        WHERE name = 'cudaStreamSynchronize' AND start_ns BETWEEN ? AND ?";
+    let span = steady.map(|it| [it.start_ns, it.end_ns]).unwrap();
+    let times: String = profile.sql().query_row(sql, span, |row| row.get(0)).unwrap();
+    for phrase in [
+        &format!("waited for the GPU {times}"),
+        "The waits come from `above += int((chunk > chunk.mean()).sum())` at ranker.py:26.",
+        "of the time in gaps is before the kernels of the same line.",
+        "read them once",
+    ] {
+        assert!(waits.contains(phrase), "{phrase} in {waits}");
+    }
+    assert!(!waits.contains("torch.compile"), "{waits}");
+    assert!(copies.contains("ranker.py:39") && products.contains("in mix at ranker.py:20"));
 }
 
 #[test]

@@ -208,8 +208,20 @@ fn bursts_are_not_blamed_for_the_time_in_a_loader() {
     report(&paths, view, &Filter::default(), Output::default(), &mut text).unwrap();
     let text = String::from_utf8(text).unwrap();
     // The whole run lies in a burst, and the GPU is idle for over a second.
-    let blamed = text.split_once("Up to ").and_then(|it| it.1.split_once(" ms of the idle time"));
-    assert!(blamed.is_some_and(|it| it.0.parse::<f64>().unwrap() < 100.0), "{text}");
+    let blamed =
+        text.split_once("explains about ").and_then(|it| it.1.split_once(" ms of the idle time"));
+    assert!(blamed.is_some_and(|it| it.0.parse::<f64>().unwrap() < 25.0), "{text}");
+}
+
+#[test]
+fn a_functions_line_is_where_its_own_time_went_and_not_where_it_called_another() {
+    let (paths, mut text) = ([recorded::path("ranker", "ranker")], Vec::new());
+    let output = Output { format: Format::Json, ..Output::default() };
+    let filter =
+        Filter { since: Some(std::time::Duration::from_millis(6430)), ..Filter::default() };
+    report(&paths, View::named("host").unwrap(), &filter, output, &mut text).unwrap();
+    let rows: Vec<Value> = serde_json::from_slice(&text).unwrap();
+    assert_eq!(rows.iter().find(|it| it["function"] == "main").unwrap()["line"], 39);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::{MAX_PROCESSES, Stretch, activity};
 use crate::advice::duration;
 use crate::advice::gaps::{Cause, Reason, reasons};
 use crate::advice::trace::Trace;
-use crate::steady::Loops;
+use crate::steady::{BURST_SHARE, Loops};
 
 #[derive(Default)]
 pub(crate) struct IdleTime {
@@ -50,7 +50,8 @@ impl IdleTime {
             let reasons = reasons(&activity, &stretch.span, |_, _| true)?;
             let launching = reasons.iter().filter(|it| it.cause.may_be_launching());
             let launching = launching.map(|it| it.idle_ns).sum();
-            in_bursts = in_bursts.max(bursts.covered_outside(&activity.busy).min(launching));
+            let slowed = bursts.covered_outside(&activity.busy).min(launching);
+            in_bursts = in_bursts.max((slowed as f64 * BURST_SHARE) as i64);
             found.processes.push(ProcessGaps {
                 process,
                 examined_ns: stretch.length as i64,
@@ -68,7 +69,7 @@ impl IdleTime {
             }),
             (in_bursts > 0).then(|| {
                 let time = duration(in_bursts as f64);
-                format!("Up to {time} of the idle time is launching that a burst of detail slowed.")
+                format!("Naming operators slows launching, which explains about {time} of the idle time.")
             }),
             Overhead::of(selection.profile)?.map(Overhead::note),
             trace.ops.iter().any(|op| op.perturbed).then(|| {

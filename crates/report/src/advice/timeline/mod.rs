@@ -3,6 +3,7 @@
 mod communication;
 mod host_code;
 mod idle_time;
+mod launch_bound;
 mod rules;
 mod straggler;
 

@@ -19,7 +19,6 @@ use crate::output::text::{Unit, count, quantity};
 /// The least share of the time that a cause must cost. Tracing itself slows launches and waits.
 pub(super) const MIN_SHARE: f64 = 0.05;
 const MIN_SHARE_OF_WAITS: f64 = 0.10;
-const MIN_SHARE_OF_LAUNCHES: f64 = 0.15;
 /// How often a cause must recur, inside a loop and with none.
 const MIN_IN_LOOP: i64 = 3;
 const MIN_WITHOUT_LOOP: i64 = 8;
@@ -32,8 +31,7 @@ const FIRST_CALL_FACTOR: i64 = 20;
 /// Every program loads some code at start-up, so it takes this much to be worth a mention.
 const MIN_LOADING_NS: f64 = 1e9;
 const MIN_SHARE_OF_LOADING: f64 = 0.2;
-/// When waits account for this much of a cause, they alone are blamed.
-const WAITS_EXPLAIN_LAUNCHES: f64 = 0.6;
+/// When waits account for this much of the long gaps, they alone are blamed.
 const WAITS_EXPLAIN_HOST: f64 = 0.9;
 /// Bytes a nanosecond over PCIe 5.0 ×16, which pinned copies come close to.
 const PINNED_RATE: f64 = 64.0;
@@ -78,14 +76,14 @@ impl Overhead {
 }
 
 pub(super) struct Scene<'a> {
-    activity: &'a Activity<'a>,
+    pub activity: &'a Activity<'a>,
     trace: &'a Trace,
     names: &'a [String],
-    stretch: &'a Stretch,
-    program: Program,
+    pub stretch: &'a Stretch,
+    pub program: Program,
     /// How many times the stretch's length it stands for.
     scale: f64,
-    causes: Causes<'a>,
+    pub causes: Causes<'a>,
 }
 
 impl<'a> Scene<'a> {
@@ -103,7 +101,7 @@ impl<'a> Scene<'a> {
 
     /// The advice, and whether some was left out because `overhead` may be its cause.
     pub fn items(&self, overhead: Option<Overhead>) -> Result<(Vec<Item>, bool)> {
-        let on_host = [self.synchronization(), self.launches(), self.host_gaps(0.0)?];
+        let on_host = [self.synchronization(), self.launch_bound()?, self.host_gaps(0.0)?];
         let mut items: Vec<_> = on_host.into_iter().flatten().collect();
         let found = items.len();
         if let Some(Overhead { longest_ns, .. }) = overhead {
@@ -153,7 +151,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Whether it costs enough without its worst case, which may be a hiccup.
-    fn recurs(&self, tally: Tally, share: f64) -> bool {
+    pub fn recurs(&self, tally: Tally, share: f64) -> bool {
         let often = if self.stretch.repeating.is_some() { MIN_IN_LOOP } else { MIN_WITHOUT_LOOP };
         tally.count >= often && self.matters(tally.total - tally.longest, share)
     }
@@ -168,7 +166,7 @@ impl<'a> Scene<'a> {
         time >= MIN_SAVING_NS.max(self.stretch.length * share)
     }
 
-    fn priced(&self, item: Item, time: f64) -> Item {
+    pub fn priced(&self, item: Item, time: f64) -> Item {
         item.saving(time * self.scale, self.stretch.length * self.scale)
     }
 
@@ -213,50 +211,6 @@ impl<'a> Scene<'a> {
         }
         self.recurs(hidden, MIN_SHARE_OF_WAITS)
             .then(|| self.priced(item.seen(evidence), hidden.total))
-    }
-
-    fn launches(&self) -> Option<Item> {
-        let Causes { launching: gaps, hidden_launching, .. } = &self.causes;
-        if hidden_launching.total >= gaps.total * WAITS_EXPLAIN_LAUNCHES
-            || !self.recurs(*gaps, MIN_SHARE_OF_LAUNCHES)
-        {
-            return None;
-        }
-        let Stretch { span, launches, .. } = self.stretch;
-        let computing = self.activity.computing.covered_within(span.start, span.end) as f64;
-        let in_graphs = (self.activity.ops.iter())
-            .filter(|op| op.in_graph && op.function.is_some() && span.contains(&op.start))
-            .count();
-        let title = "The GPU finishes kernels faster than the host launches them";
-        let item = if in_graphs > 0 {
-            let next_step =
-                "Capture the work between the graph's replays too, or fuse its kernels.";
-            let eager = launches.saturating_sub(in_graphs) as f64 / (*launches).max(1) as f64;
-            Item::new(Rule::LaunchBound, title, next_step).seen([format!(
-                "The program already replays a graph, but launches {} of its kernels one by one.",
-                percentage(eager)
-            )])
-        } else {
-            let next_step = "Launch fewer, larger kernels: fuse them, raise the batch size, or replay \
-                the loop as a CUDA graph.";
-            Item::new(Rule::LaunchBound, title, next_step).hint(
-                self.program.uses_pytorch,
-                "In PyTorch, try `torch.compile(model, mode=\"reduce-overhead\")`.",
-            )
-        };
-        let evidence = format!(
-            "Kernels take {} on average, and the GPU waited for work {} times, {} on average.",
-            duration(computing / (*launches).max(1) as f64),
-            count(gaps.count),
-            duration(gaps.mean()),
-        );
-        let outside = self.causes.launching_outside_calls;
-        let of_host = outside + self.causes.launching_in_calls;
-        let host = (of_host > 0.0).then(|| {
-            let share = percentage(outside / of_host);
-            format!("The host spent {share} of that time outside the traced CUDA calls.")
-        });
-        Some(self.priced(item.seen([evidence]).seen(host), gaps.total))
     }
 
     /// Gaps count only where they take `least_ns` on average.
@@ -349,7 +303,7 @@ impl<'a> Scene<'a> {
         )
         .hint(
             self.program.uses_pytorch,
-            "In PyTorch, use `pin_memory=True` and `non_blocking=True`.",
+            "In PyTorch, use `.pin_memory()` or a loader's `pin_memory=True`, and `non_blocking=True`.",
         );
         let evidence = format!(
             "{} copies moved {} at {}, and no kernel ran for {}.",
