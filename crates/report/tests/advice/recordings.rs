@@ -183,6 +183,16 @@ fn a_rank_that_waits_in_collectives_does_not_pass_for_a_busy_job() {
 }
 
 #[test]
+fn a_rank_that_waits_its_turn_on_a_shared_gpu_is_not_blamed_on_its_host() {
+    let title = |name| {
+        let items = advice_on("tutorials", name).items;
+        items.into_iter().find(|it| it.rule == Rule::LateRank).unwrap().title
+    };
+    assert!(title("on-time").ends_with("on one GPU"), "{}", title("on-time"));
+    assert!(title("late").ends_with("held up in `write_log`"), "{}", title("late"));
+}
+
+#[test]
 fn removing_bank_conflicts_is_not_promised_to_beat_dram() {
     let advice = advice_on("tutorials", "tiles");
     let item = advice.items.iter().find(|it| it.rule == Rule::BankConflicts).unwrap();

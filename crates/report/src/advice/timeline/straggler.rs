@@ -41,6 +41,8 @@ pub(super) struct Side<'a> {
     span: Range<i64>,
     computing: f64,
     idle: f64,
+    /// The part of that in which its next work had been launched.
+    queued: f64,
     /// The launches and the time of each kernel that computes.
     kernels: BTreeMap<u32, (f64, f64)>,
 }
@@ -69,7 +71,13 @@ impl<'a> Side<'a> {
         }
         let computing = covered(&mut own_work());
         let idle = (span.end - span.start) as f64 - covered(&mut ops());
-        Self { name, member, activity, span, computing, idle, kernels }
+        let (mut queued, mut reach) = (0, span.start);
+        for op in ops().take_while(|op| op.start < span.end) {
+            let launched = activity.issuer(op).map_or(op.start, |call| call.end);
+            queued += (op.start - launched.max(reach)).max(0);
+            reach = reach.max(op.end);
+        }
+        Self { name, member, activity, span, computing, idle, queued: queued as f64, kernels }
     }
 
     /// The mean clock of its SMs at work in MHz, and the last reason for which that was lowered.
@@ -98,8 +106,14 @@ pub(super) fn causes(
     program: Program,
 ) -> Result<Vec<Why>> {
     let mut found = Vec::new();
-    if late.idle - other.idle >= waiting * MIN_SHARE {
-        found.push(host(late, other, program)?);
+    let shares_gpu = late.member.device.is_some() && late.member.device == other.member.device;
+    let in_turn = if shares_gpu { (late.queued - other.queued).max(0.0) } else { 0.0 };
+    if in_turn >= waiting * MIN_SHARE {
+        found.push(turns(late, other, in_turn));
+    }
+    let idle = late.idle - other.idle - in_turn;
+    if idle >= waiting * MIN_SHARE {
+        found.push(host(late, other, idle, program)?);
     }
     if late.computing - other.computing >= waiting * MIN_SHARE {
         found.push(kernels(late, other)?);
@@ -108,10 +122,26 @@ pub(super) fn causes(
     Ok(found)
 }
 
-fn host(late: &Side<'_>, other: &Side<'_>, program: Program) -> Result<Why> {
-    let (name, time) = (late.name, late.idle - other.idle);
+/// A collective that waits holds the GPU for the rest of its turn, and so makes the other rank late.
+fn turns(late: &Side<'_>, other: &Side<'_>, time: f64) -> Why {
+    let evidence = format!(
+        "The work of {} had been launched, and waited {} longer for its turn than that of {}.",
+        late.name,
+        duration(time),
+        other.name
+    );
+    Why {
+        clause: format!("which takes turns with {} on one GPU", other.name),
+        evidence: vec![evidence],
+        next_step: "Give each rank a GPU of its own.".to_owned(),
+        time,
+    }
+}
+
+fn host(late: &Side<'_>, other: &Side<'_>, time: f64, program: Program) -> Result<Why> {
+    let name = late.name;
     let mut evidence = vec![format!(
-        "The GPU of {name} is idle for {} longer than that of {}.",
+        "The GPU of {name} waits for its host {} longer than that of {}.",
         duration(time),
         other.name
     )];
