@@ -50,6 +50,15 @@ fn causes_and_cupti_results_are_described() {
 }
 
 #[test]
+fn a_rule_of_advice_is_described() {
+    let text = String::from_utf8(explain(&["Tiny_Copies"], "").stdout).unwrap();
+    assert!(
+        text.starts_with("tiny-copies is a rule of advice. Many copies are too small"),
+        "{text}"
+    );
+}
+
+#[test]
 fn bad_input_ends_with_the_next_step() {
     for (subject, step) in [
         ("counters-in-us", "try `warplens explain counters-in-use`"),

@@ -104,6 +104,7 @@ pub(super) struct Activity<'a> {
     pub selection: &'a Selection<'a>,
     pub ops: &'a [Op],
     pub calls: &'a [Call],
+    pub call_names: &'a BTreeMap<i64, String>,
     pub busy: Intervals,
     pub computing: Intervals,
     /// When recording was switched off.

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use strum::{EnumIter, EnumMessage, IntoEnumIterator};
+
 /// What a piece of advice is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, EnumMessage)]
 #[non_exhaustive]
 pub enum Rule {
     /// The GPU finishes kernels faster than the host launches them.
@@ -57,6 +59,16 @@ pub enum Rule {
 }
 
 impl Rule {
+    /// The one with this [name](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::iter().find(|rule| rule.name() == name)
+    }
+
+    /// What it means, in a sentence.
+    pub fn meaning(self) -> &'static str {
+        self.get_documentation().unwrap_or_default().trim()
+    }
+
     /// Its name in CSV and JSON, which is stable.
     pub fn name(self) -> &'static str {
         match self {

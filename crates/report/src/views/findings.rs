@@ -75,6 +75,10 @@ impl Sink for Paragraphs<'_> {
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        if self.any { Ok(()) } else { writeln!(self.out, "No findings.") }
+        if self.any {
+            Ok(())
+        } else {
+            writeln!(self.out, "No findings. `--view advice` says what is slow.")
+        }
     }
 }

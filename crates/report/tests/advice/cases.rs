@@ -40,22 +40,25 @@ fn only_a_program_with_no_graph_is_told_to_use_one() {
 fn a_loop_that_reads_each_small_result_is_named_and_not_told_to_compile_its_model() {
     let profile = recorded::open("ranker", "ranker");
     let Advice { items, steady, .. } = advise(&profile, &Filter::default()).unwrap();
-    assert_eq!(rules(&items), [Rule::LaunchBound, Rule::PageableCopies, Rule::IdleTensorCores]);
-    let [waits, copies, products] = [0, 1, 2].map(|at| words(&items[at]));
+    let planted =
+        [Rule::LaunchBound, Rule::PageableCopies, Rule::IdleTensorCores, Rule::AllocationInLoop];
+    assert_eq!(rules(&items), planted);
+    let [waits, copies, products, frees] = [0, 1, 2, 3].map(|at| words(&items[at]));
     let sql = "SELECT format('%,d times', count(*)) FROM api_calls
         WHERE name = 'cudaStreamSynchronize' AND start_ns BETWEEN ? AND ?";
     let span = steady.map(|it| [it.start_ns, it.end_ns]).unwrap();
     let times: String = profile.sql().query_row(sql, span, |row| row.get(0)).unwrap();
     for phrase in [
-        &format!("waited for the GPU {times}"),
+        &format!("The host waited {times}"),
         "The waits come from `above += int((chunk > chunk.mean()).sum())` at ranker.py:26.",
-        "of the time in gaps is before the kernels of the same line.",
+        "a launch by the same line.",
         "read them once",
     ] {
         assert!(waits.contains(phrase), "{phrase} in {waits}");
     }
     assert!(!waits.contains("torch.compile"), "{waits}");
     assert!(copies.contains("ranker.py:39") && products.contains("in mix at ranker.py:20"));
+    assert!(frees.contains("`torch.cuda.empty_cache()` at ranker.py:41"), "{frees}");
 }
 
 #[test]

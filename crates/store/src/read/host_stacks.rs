@@ -80,6 +80,12 @@ impl HostFrame {
         frame
     }
 
+    /// A line of Python, equal to the frame that a sample there would have.
+    pub fn of_python(function: &str, file: &str, line: u32) -> Self {
+        let [function, file] = [function, file].map(|it| Some(it.to_owned()));
+        Self::new(Line { function, file, line: Some(line), ..Line::default() })
+    }
+
     fn is_library(&self) -> bool {
         let [function, file, module] =
             [&self.function, &self.file, &self.module].map(|it| it.as_deref().unwrap_or_default());

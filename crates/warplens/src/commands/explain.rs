@@ -9,6 +9,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 use warplens_causes::{ALL, CUPTI_RESULTS, Cause, CuptiResult};
 use warplens_explain::{Explanation, LogError, MAX_LOG_BYTES, explain};
+use warplens_report::advice::Rule;
 
 use super::page::{Format, Page};
 use crate::terminal;
@@ -16,8 +17,8 @@ use crate::terminal;
 /// Diagnose another profiler's log, or describe a cause
 #[derive(clap::Args)]
 pub struct Args {
-    /// A log, `-` for standard input (the default), a cause such as counters-in-use, or a CUPTI
-    /// result by name or number
+    /// A log, `-` for standard input (the default), a cause such as counters-in-use, a rule of
+    /// advice, or a CUPTI result by name or number
     #[arg(value_name = "FILE|CAUSE")]
     subject: Option<PathBuf>,
     /// List the causes instead
@@ -96,7 +97,11 @@ fn print(explanation: &Explanation, page: &mut Page) -> io::Result<()> {
 fn describe(subject: &Path, format: Format) -> anyhow::Result<ExitCode> {
     let name = subject.to_string_lossy().trim().to_lowercase();
     let result = CuptiResult::named(&name).or_else(|| CuptiResult::with_code(name.parse().ok()?));
-    let cause = match (result, Cause::named(&name.replace('_', "-"))) {
+    let dashed = name.replace('_', "-");
+    if let Some(rule) = Rule::named(&dashed) {
+        return describe_rule(rule, format);
+    }
+    let cause = match (result, Cause::named(&dashed)) {
         (Some(result), _) => result.cause,
         (None, Some(cause)) => Some(cause),
         (None, None) if name == "err_nvgpuctrperm" => Some(&warplens_causes::COUNTERS_DENIED_LINUX),
@@ -130,6 +135,21 @@ fn describe(subject: &Path, format: Format) -> anyhow::Result<ExitCode> {
                 page.field("elsewhere", ["Containers, WSL, Windows and Jetson each need another fix: `warplens doctor` gives the one for this machine."])?;
             }
         }
+    }
+    page.close()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe_rule(rule: Rule, format: Format) -> anyhow::Result<ExitCode> {
+    let (name, meaning) = (rule.name(), rule.meaning());
+    let mut page = Page::open("Explaining");
+    if format == Format::Json {
+        page.json(&json!({"findings": [], "rule": {"name": name, "meaning": meaning}}))?;
+    } else {
+        page.text(&format!("{name} is a rule of advice. {meaning}"))?;
+        page.text(
+            "`warplens report FILE --view advice` has the evidence and the fix for a profile.",
+        )?;
     }
     page.close()?;
     Ok(ExitCode::SUCCESS)

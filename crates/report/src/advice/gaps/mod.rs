@@ -1,6 +1,7 @@
 //! Shares the GPU's idle time out among what the thread that ended each gap was doing.
 
 mod backward;
+mod callers;
 mod cause;
 
 use std::cmp::Reverse;
@@ -14,10 +15,11 @@ use warplens_store::read::{
 };
 
 use self::backward::BackwardCalls;
+use self::callers::Callers;
 pub(crate) use self::cause::Cause;
 pub(super) use self::cause::DATA_LOADER;
 use super::idle::Activity;
-use super::trace::Op;
+use super::trace::{Call, Op, Purpose};
 
 /// Past this many reasons, the time of a new one goes to its cause with no function.
 const MAX_REASONS: usize = 20_000;
@@ -46,13 +48,23 @@ impl Reason {
     pub fn phrase(&self) -> &'static str {
         self.cause.phrase(self.state())
     }
+
+    fn add(&mut self, state: HostState, callee: Option<String>, time: i64) {
+        self.idle_ns += time;
+        self.states.entry(state_word(state)).or_insert((0, state)).0 += time;
+        *self.callees.entry(callee).or_default() += time;
+    }
 }
 
 /// The idle time that one thread ended, up to the end of the call that ended it.
 #[derive(Default)]
-struct Blame {
+struct Blame<'a> {
+    /// The calls whose lines are known, each with the idle time in it, and the time in the others.
+    placed: Vec<(&'a Call, Rc<HostFrame>, Intervals)>,
     in_calls: Intervals,
     outside_calls: Intervals,
+    /// When it waited for a core, if it has such calls.
+    runnable: Intervals,
     /// Its latest sample, and the time in it that belongs to the next.
     latest: Option<(Span, HostState, Option<i64>)>,
     carried: i64,
@@ -93,24 +105,12 @@ pub(super) fn reasons(
         queued += end - submitted;
         waited_for.entry(call.tid).or_default().push(start, submitted);
     }
-    let mut calls = HashMap::<i64, Intervals>::default();
-    for call in activity.calls.iter().filter(|call| waited_for.contains_key(&call.tid)) {
-        calls.entry(call.tid).or_default().push(call.start, call.end);
-    }
-    let mut blames = HashMap::<i64, Blame>::default();
-    for (tid, mut calls) in calls {
-        calls.merge();
-        let blame = blames.entry(tid).or_default();
-        for (start, end) in waited_for[&tid].iter() {
-            for (start, end) in calls.within(start, end).iter() {
-                blame.in_calls.push(start, end);
-                ledger.in_calls += end - start;
-            }
-            for (start, end) in calls.between(start, end).iter() {
-                blame.outside_calls.push(start, end);
-                ledger.unknown += end - start;
-            }
-        }
+    let mut blames = HashMap::default();
+    for (&tid, idle) in &waited_for {
+        let blame = Blame::new(activity, tid, idle)?;
+        ledger.in_calls += blame.in_calls.covered_within(span.start, span.end);
+        ledger.unknown += blame.outside_calls.covered_within(span.start, span.end);
+        blames.insert(tid, blame);
     }
     let backward = BackwardCalls::read(selection, process, &mut ledger.stacks)?;
     selection.each_host_sample(
@@ -120,6 +120,9 @@ pub(super) fn reasons(
             blames.get_mut(&sample.thread.tid).map_or(Ok(()), |it| ledger.take(it, sample))
         },
     )?;
+    for blame in blames.values_mut() {
+        ledger.place_calls(blame, activity);
+    }
     let (in_calls, unknown) = (ledger.in_calls, ledger.unknown);
     for (cause, time) in
         [(Cause::CudaCall, in_calls), (Cause::Queued, queued), (Cause::Unknown, unknown)]
@@ -174,13 +177,65 @@ fn may_have_called(sample: &HostSample<'_>, calls: &Intervals) -> bool {
     }
 }
 
+impl<'a> Blame<'a> {
+    fn new(activity: &Activity<'a>, tid: i64, idle: &Intervals) -> Result<Self> {
+        let (mut blame, mut callers) = (Self::default(), Callers::new(activity.selection.profile)?);
+        let (mut calls, mut reach) = (Intervals::default(), i64::MIN);
+        for call in activity.calls.iter().filter(|call| call.tid == tid) {
+            // A runtime call holds the driver's calls that it makes.
+            let start = call.start.max(reach);
+            if start >= call.end {
+                continue;
+            }
+            calls.push(start, call.end);
+            reach = call.end;
+            if idle.covered_within(start, call.end) > 0 {
+                let within = idle.within(start, call.end);
+                match callers.of(call)? {
+                    Some(frame) => blame.placed.push((call, frame, within)),
+                    None => within.iter().for_each(|(start, end)| blame.in_calls.push(start, end)),
+                }
+            }
+        }
+        for (start, end) in idle.iter() {
+            for (start, end) in calls.between(start, end).iter() {
+                blame.outside_calls.push(start, end);
+            }
+        }
+        Ok(blame)
+    }
+}
+
 impl Ledger<'_> {
+    fn place_calls(&mut self, blame: &mut Blame<'_>, activity: &Activity<'_>) {
+        blame.runnable.merge();
+        for (call, frame, idle) in &blame.placed {
+            let on_core = idle.covered_outside(&blame.runnable);
+            let off_core = idle.covered_within(call.start, call.end) - on_core;
+            let state = if call.purpose == Purpose::Wait {
+                HostState::CudaWait
+            } else {
+                HostState::Running
+            };
+            for (cause, state, time) in [
+                (Cause::CudaCall, state, on_core),
+                (Cause::State(HostState::Runnable), HostState::Runnable, off_core),
+            ] {
+                let callee = activity.call_names.get(&call.caller).cloned();
+                self.reason(cause, Some(frame.clone())).add(state, callee, time);
+            }
+        }
+    }
+
     /// The records of calls are exact and the edges of samples are not, so the records outrank them.
-    fn take(&mut self, blame: &mut Blame, sample: &HostSample<'_>) -> Result<()> {
+    fn take(&mut self, blame: &mut Blame<'_>, sample: &HostSample<'_>) -> Result<()> {
         let &HostSample { span, state, stack, .. } = sample;
         let before = blame.latest.replace((span, state, stack));
         let before = before.filter(|it| it.0.end == span.start);
         let carried = std::mem::take(&mut blame.carried);
+        if state == HostState::Runnable && !blame.placed.is_empty() {
+            blame.runnable.push(span.start, span.end);
+        }
         if may_have_called(sample, &blame.in_calls) {
             let in_calls = blame.in_calls.covered_within(span.start, span.end).min(self.in_calls);
             self.in_calls -= in_calls;
@@ -230,10 +285,7 @@ impl Ledger<'_> {
         if self.caller.is_some() && !stack.own_frame().is_some_and(|it| it.is_users) {
             stack = self.stacks.get(self.caller)?;
         }
-        let reason = self.reason(cause, stack.own_frame().cloned());
-        reason.idle_ns += time;
-        reason.states.entry(state_word(state)).or_insert((0, state)).0 += time;
-        *reason.callees.entry(cause::callee(&stack)).or_default() += time;
+        self.reason(cause, stack.own_frame().cloned()).add(state, cause::callee(&stack), time);
         Ok(())
     }
 

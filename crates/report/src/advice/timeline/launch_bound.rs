@@ -30,7 +30,7 @@ impl Scene<'_> {
         let (span, launches) = (&self.stretch.span, self.stretch.launches.max(1) as f64);
         let computing = self.activity.computing.covered_within(span.start, span.end) as f64;
         let evidence = format!(
-            "Kernels take {} on average, and the GPU waited for work {} times, {} on average.",
+            "Kernels take {} on average, and the GPU fell idle {} times, for {} on average.",
             duration(computing / launches),
             count(gaps.count),
             duration(gaps.mean()),
@@ -39,13 +39,16 @@ impl Scene<'_> {
         let of_host = outside + self.causes.launching_in_calls;
         let host = (of_host > 0.0).then(|| {
             let share = percentage(outside / of_host);
-            format!("The host spent {share} of that time outside the traced CUDA calls.")
+            format!("The host spent {share} of those gaps outside the traced CUDA calls.")
         });
         let item = self.remedy()?.seen([evidence]).seen(host);
         let line = self.leading_line()?.map(|(line, share)| {
             let is_named = item.evidence.iter().any(|sentence| sentence.contains(&line));
             let line = if is_named { "the same line" } else { &line };
-            format!("{} of the time in gaps is before the kernels of {line}.", percentage(share))
+            format!(
+                "For {} of their time, the GPU waited for a launch by {line}.",
+                percentage(share)
+            )
         });
         Ok(Some(self.priced(item.seen(line), gaps.total)))
     }
@@ -71,22 +74,17 @@ impl Scene<'_> {
                 "In PyTorch, try `torch.compile(model, mode=\"reduce-overhead\")`.",
             ));
         }
-        let item = Item::new(
-            Rule::LaunchBound,
-            "The host waits for the result of every few small kernels",
-            "Keep the results on the GPU and read them once. Then launch fewer, larger kernels, or \
-             replay them as a CUDA graph, which can hold no wait.",
-        )
-        .hint(
-            uses_pytorch,
-            "In PyTorch, turn a loop over parts of a tensor into one operation. `.item()`, `int()`, \
-             `float()` and `if` on a tensor all wait.",
-        );
-        let evidence = format!(
-            "The host waited for the GPU {} times in {} launches.",
-            count(waits.len() as i64),
-            count(launches as i64)
-        );
+        let title = "The host waits for the result of every few small kernels";
+        let next_step = if uses_pytorch {
+            "Turn a loop over parts of a tensor into one operation, or keep its results on the GPU \
+             and read them once. `.item()`, `int()`, `float()` and `if` on a tensor all wait."
+        } else {
+            "Keep the results on the GPU and read them once. Then fuse the kernels, or replay them \
+             as a CUDA graph."
+        };
+        let item = Item::new(Rule::LaunchBound, title, next_step);
+        let [times, launches] = [waits.len(), launches].map(|it| count(it as i64));
+        let evidence = format!("The host waited {times} times in {launches} launches.");
         Ok(item.seen([evidence]).seen(describe_calls(self.activity.selection, "waits", waits)?))
     }
 

@@ -187,7 +187,19 @@ fn activity<'a>(
     // A runtime call and the driver call inside it can share a correlation. The outer one is kept.
     let issuers = calls.iter().rev().map(|call| (call.correlation, call)).collect();
     let (bursts, avoided) = Default::default();
-    Activity { selection, ops, calls, busy, computing, unrecorded, bursts, avoided, issuers }
+    let call_names = &trace.call_names;
+    Activity {
+        selection,
+        ops,
+        calls,
+        call_names,
+        busy,
+        computing,
+        unrecorded,
+        bursts,
+        avoided,
+        issuers,
+    }
 }
 
 /// A loop's iterations in bursts, if enough others are in the part of it that was read.

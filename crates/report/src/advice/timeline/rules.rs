@@ -19,6 +19,8 @@ use crate::output::text::{Unit, count, quantity};
 /// The least share of the time that a cause must cost. Tracing itself slows launches and waits.
 pub(super) const MIN_SHARE: f64 = 0.05;
 const MIN_SHARE_OF_WAITS: f64 = 0.10;
+/// Allocations are few and long, so tracing adds little to them.
+const MIN_SHARE_OF_ALLOCATIONS: f64 = 0.03;
 /// How often a cause must recur, inside a loop and with none.
 const MIN_IN_LOOP: i64 = 3;
 const MIN_WITHOUT_LOOP: i64 = 8;
@@ -174,7 +176,7 @@ impl<'a> Scene<'a> {
     fn top_calls(&self, by_caller: &BTreeMap<i64, Tally>) -> String {
         let mut by_name: BTreeMap<&str, Tally> = BTreeMap::new();
         for (caller, tally) in by_caller {
-            let sum = by_name.entry(&self.trace.call_names[caller]).or_default();
+            let sum = by_name.entry(&self.activity.call_names[caller]).or_default();
             *sum = [*sum, *tally].into_iter().sum();
         }
         let mut calls = Vec::from_iter(by_name);
@@ -299,11 +301,12 @@ impl<'a> Scene<'a> {
         let item = Item::new(
             Rule::PageableCopies,
             "Copies go through pageable host memory",
-            "Allocate the host buffers once with cudaMallocHost, and copy with cudaMemcpyAsync.",
-        )
-        .hint(
-            self.program.uses_pytorch,
-            "In PyTorch, use `.pin_memory()` or a loader's `pin_memory=True`, and `non_blocking=True`.",
+            if self.program.uses_pytorch {
+                "Pin the host's tensors once, with `.pin_memory()` before the loop or a loader's \
+                 `pin_memory=True`, and copy with `non_blocking=True`."
+            } else {
+                "Allocate the host buffers once with cudaMallocHost, and copy with cudaMemcpyAsync."
+            },
         );
         let evidence = format!(
             "{} copies moved {} at {}, and no kernel ran for {}.",
@@ -348,19 +351,23 @@ impl<'a> Scene<'a> {
         let item = Item::new(
             Rule::AllocationInLoop,
             "Memory is allocated and freed again and again",
-            "Allocate once and reuse the buffers, or use cudaMallocAsync with a high release \
-             threshold on its pool.",
-        )
-        .hint(self.program.uses_pytorch, "In PyTorch, do not call `empty_cache()` in the loop.");
+            if self.program.uses_pytorch {
+                "Let PyTorch's allocator keep its blocks: do not call `empty_cache()` in the loop. \
+                 Elsewhere, allocate once and reuse the buffers."
+            } else {
+                "Allocate once and reuse the buffers, or use cudaMallocAsync with a high release \
+                 threshold on its pool."
+            },
+        );
         let evidence = format!(
             "The host spent {}, and the GPU was idle for {} of such calls.",
             self.top_calls(allocations),
             duration(allocating.total)
         );
-        let frees = |caller| self.trace.call_names[caller].contains("Free");
+        let frees = |caller| self.activity.call_names[caller].contains("Free");
         // With no loop, allocations that are never freed are just a program setting itself up.
         let repeats = self.stretch.repeating.is_some() || allocations.keys().any(frees);
-        (repeats && self.recurs(allocating, MIN_SHARE))
+        (repeats && self.recurs(allocating, MIN_SHARE_OF_ALLOCATIONS))
             .then(|| self.priced(item.seen([evidence]), allocating.total))
     }
 
@@ -420,7 +427,7 @@ impl<'a> Scene<'a> {
         let evidence = format!(
             "The GPU was idle for {} while code was loaded. The slowest call, {}{}, took {}.",
             duration(time),
-            self.trace.call_names[&call.caller],
+            self.activity.call_names[&call.caller],
             function.map_or_else(String::new, |at| format!(" of {}", self.names[at as usize])),
             duration((call.end - call.start) as f64),
         );
