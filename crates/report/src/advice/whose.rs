@@ -8,7 +8,7 @@ use warplens_store::read::{GpuWork, Owner, Owners, Records, Result, Selection, S
 use super::percentage;
 use super::trace::Call;
 use crate::output::text::{QUOTE_WIDTH, clip};
-use crate::owners::{folded, heaviest};
+use crate::owners::{folded, heaviest, sums_by_key};
 
 /// With less than this share, the largest owner is said to be only a part.
 const NEARLY_ALL: f64 = 0.9;
@@ -116,13 +116,9 @@ pub(super) fn lines_of_calls<'a>(
             *by_site.entry(owner.site_index).or_insert(0.0) += time;
         }
     }
-    let (all, mut shares) = (by_site.values().sum::<f64>().max(1.0), BTreeMap::new());
-    for (site, time) in by_site {
-        if let Some(line) = quote(&owners.sites()[site]) {
-            *shares.entry(line).or_insert(0.0) += time / all;
-        }
-    }
-    let mut lines: Vec<(String, f64)> = Vec::from_iter(shares);
+    let all = by_site.values().sum::<f64>().max(1.0);
+    let share = |(site, time): (usize, f64)| Some((quote(&owners.sites()[site])?, time / all));
+    let mut lines = Vec::from_iter(sums_by_key(by_site.into_iter().filter_map(share)));
     lines.sort_by(|a, b| b.1.total_cmp(&a.1));
     Ok(lines)
 }

@@ -23,13 +23,20 @@ pub(crate) fn folded(module: &str) -> String {
     Vec::from_iter(parts).join(".")
 }
 
-/// The key whose sizes add up to the most, and that sum.
-pub(crate) fn heaviest<Key: Ord>(
+/// The sum of each key's sizes.
+pub(crate) fn sums_by_key<Key: Ord>(
     sizes: impl IntoIterator<Item = (Key, f64)>,
-) -> Option<(Key, f64)> {
+) -> BTreeMap<Key, f64> {
     let mut sums = BTreeMap::new();
     for (key, size) in sizes {
         *sums.entry(key).or_insert(0.0) += size;
     }
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+    sums
+}
+
+/// The key whose sizes add up to the most, and that sum.
+pub(crate) fn heaviest<Key: Ord>(
+    sizes: impl IntoIterator<Item = (Key, f64)>,
+) -> Option<(Key, f64)> {
+    sums_by_key(sizes).into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
 }

@@ -206,7 +206,8 @@ impl Summary {
         let mut findings = Section::new("findings", "Findings", findings::COLUMNS, usize::MAX);
         by_device.write(selection, &mut devices)?;
         by_kernel.write(selection, &mut kernels)?;
-        steady::apply(steady_kernels.as_ref(), selection, audience, &mut kernels)?;
+        let is_narrowed =
+            steady::apply(steady_kernels.as_ref(), selection, audience, &mut kernels)?;
         by_memory_kind.write(selection, &mut memory)?;
         by_range.write(selection, &mut ranges)?;
         findings::write(selection, &mut findings)?;
@@ -235,7 +236,7 @@ impl Summary {
             for section in [&mut calls, &mut ranges] {
                 section.title += " (in bursts)";
             }
-        } else if kernels.title == steady::TITLE {
+        } else if is_narrowed {
             for section in [&mut memory, &mut calls, &mut ranges] {
                 section.title += " (with start-up)";
             }

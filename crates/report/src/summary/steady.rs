@@ -14,8 +14,6 @@ use crate::statistics::{Timing, grand_total, percent};
 use crate::steady::{Loop, Loops};
 use crate::views::kernels;
 
-pub(super) const TITLE: &str = "Kernels in the steady state";
-
 static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let added = ["steady_percent", "steady_ns", "steady_count"].map(Column::data);
     [kernels::COLUMNS, &added].concat()
@@ -48,8 +46,8 @@ impl SteadyKernels {
         }
     }
 
-    /// People get the steady state in place of the whole run.
-    fn replace(&self, selection: &Selection<'_>, section: &mut Section) -> Result<()> {
+    /// People get the steady state in place of the whole run, if the two differ.
+    fn replace(&self, selection: &Selection<'_>, section: &mut Section) -> Result<bool> {
         let names = short_names(&selection.functions);
         let note = |(side, timings): (&str, &Vec<Timing>)| {
             let launches: i64 = timings.iter().map(|it| it.count).sum();
@@ -68,29 +66,30 @@ impl SteadyKernels {
         let notes: Vec<_> =
             ["Before", "After"].into_iter().zip(&self.outside).filter_map(note).collect();
         if notes.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let all = section.rows.len() as i64 + section.left_out;
-        section.title = TITLE.to_owned();
+        section.title = "Kernels in the steady state".to_owned();
         section.rows.clear();
         section.notes.clear();
         self.within.write(selection, section)?;
         section.left_out = all - section.rows.len() as i64;
         section.notes.push(notes.join(" "));
-        Ok(())
+        Ok(true)
     }
 }
 
 /// Makes the section of the whole run's kernels say what the steady state spends its time on.
 /// Programs keep the view's rows, with more fields and in the steady state's order.
+/// Returns whether the section now leaves launches out.
 pub(super) fn apply(
     steady: Option<&SteadyKernels>,
     selection: &Selection<'_>,
     audience: Audience,
     section: &mut Section,
-) -> Result<()> {
+) -> Result<bool> {
     if audience == Audience::People {
-        return steady.map_or(Ok(()), |steady| steady.replace(selection, section));
+        return steady.map_or(Ok(false), |steady| steady.replace(selection, section));
     }
     let is_mangled = |column: &Column| column.field.as_deref() == Some("mangled");
     let mangled = section.columns.iter().position(is_mangled).expect("kernels have a mangled name");
@@ -108,5 +107,5 @@ pub(super) fn apply(
         row.extend(cells);
     }
     section.columns = &COLUMNS;
-    Ok(())
+    Ok(false)
 }

@@ -214,21 +214,6 @@ fn bursts_are_not_blamed_for_the_time_in_a_loader() {
 }
 
 #[test]
-fn a_line_that_frees_between_two_samples_gets_the_time_of_its_calls() {
-    let (paths, mut text) = ([recorded::path("ranker", "ranker")], Vec::new());
-    let output = Output { format: Format::Json, ..Output::default() };
-    report(&paths, View::named("gaps").unwrap(), &Filter::default(), output, &mut text).unwrap();
-    let rows: Vec<Value> = serde_json::from_slice(&text).unwrap();
-    let row = rows.iter().find(|it| it["line"] == 41 && it["cause"] == "cuda_call").unwrap();
-    // The frees follow a wait, so the GPU is idle through all of them.
-    let sql = "SELECT total(end_ns - start_ns) FROM api_calls WHERE name = 'cudaFree'";
-    let profile = recorded::open("ranker", "ranker");
-    let freeing: f64 = profile.sql().query_row(sql, [], |row| row.get(0)).unwrap();
-    assert!((row["idle_ns"].as_f64().unwrap() / freeing - 1.0).abs() < 0.1, "{row}");
-    assert_eq!(row["callee"], "cudaFree");
-}
-
-#[test]
 fn a_functions_line_is_where_its_own_time_went_and_not_where_it_called_another() {
     let (paths, mut text) = ([recorded::path("ranker", "ranker")], Vec::new());
     let output = Output { format: Format::Json, ..Output::default() };

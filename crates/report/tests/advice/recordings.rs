@@ -159,6 +159,18 @@ fn the_autograd_threads_time_goes_to_the_line_of_backward() {
 }
 
 #[test]
+fn a_line_that_frees_between_two_samples_gets_the_time_of_its_calls() {
+    let rows = rows_of("ranker", "ranker", "gaps");
+    let row = rows.iter().find(|it| it["line"] == 41 && it["cause"] == "cuda_call").unwrap();
+    // The frees follow a wait, so the GPU is idle through all of them.
+    let sql = "SELECT total(end_ns - start_ns) FROM api_calls WHERE name = 'cudaFree'";
+    let profile = recorded::open("ranker", "ranker");
+    let freeing: f64 = profile.sql().query_row(sql, [], |row| row.get(0)).unwrap();
+    assert!((row["idle_ns"].as_f64().unwrap() / freeing - 1.0).abs() < 0.1, "{row}");
+    assert_eq!(row["callee"], "cudaFree");
+}
+
+#[test]
 fn advice_and_gaps_agree_on_the_hosts_time_in_calls() {
     let rows = rows_of("host", "training", "gaps");
     let in_calls = idle(&rows, |it| it["cause"] == "cuda_call") / idle(&rows, |_| true);

@@ -105,9 +105,13 @@ pub(super) fn reasons(
         queued += end - submitted;
         waited_for.entry(call.tid).or_default().push(start, submitted);
     }
-    let mut blames = HashMap::default();
-    for (&tid, idle) in &waited_for {
-        let blame = Blame::new(activity, tid, idle)?;
+    let mut calls = HashMap::<i64, Vec<&Call>>::default();
+    for call in activity.calls.iter().filter(|call| waited_for.contains_key(&call.tid)) {
+        calls.entry(call.tid).or_default().push(call);
+    }
+    let (mut blames, mut callers) = (HashMap::default(), Callers::new(selection.profile)?);
+    for (tid, calls) in calls {
+        let blame = Blame::new(&calls, &waited_for[&tid], &mut callers)?;
         ledger.in_calls += blame.in_calls.covered_within(span.start, span.end);
         ledger.unknown += blame.outside_calls.covered_within(span.start, span.end);
         blames.insert(tid, blame);
@@ -178,16 +182,15 @@ fn may_have_called(sample: &HostSample<'_>, calls: &Intervals) -> bool {
 }
 
 impl<'a> Blame<'a> {
-    fn new(activity: &Activity<'a>, tid: i64, idle: &Intervals) -> Result<Self> {
-        let (mut blame, mut callers) = (Self::default(), Callers::new(activity.selection.profile)?);
-        let (mut calls, mut reach) = (Intervals::default(), i64::MIN);
-        for call in activity.calls.iter().filter(|call| call.tid == tid) {
+    fn new(calls: &[&'a Call], idle: &Intervals, callers: &mut Callers<'_>) -> Result<Self> {
+        let (mut blame, mut calling, mut reach) = (Self::default(), Intervals::default(), i64::MIN);
+        for &call in calls {
             // A runtime call holds the driver's calls that it makes.
             let start = call.start.max(reach);
             if start >= call.end {
                 continue;
             }
-            calls.push(start, call.end);
+            calling.push(start, call.end);
             reach = call.end;
             if idle.covered_within(start, call.end) > 0 {
                 let within = idle.within(start, call.end);
@@ -198,7 +201,7 @@ impl<'a> Blame<'a> {
             }
         }
         for (start, end) in idle.iter() {
-            for (start, end) in calls.between(start, end).iter() {
+            for (start, end) in calling.between(start, end).iter() {
                 blame.outside_calls.push(start, end);
             }
         }
