@@ -22,7 +22,7 @@ pub(super) const VIEW: View = View {
 
 const COLUMNS: &[Column] = &[
     Column::both("idle_ns", "Idle", Duration),
-    Column::both("percent", "Of all", Percent),
+    Column::both("percent", "Of the time", Percent),
     Column::data("cause"),
     Column::both("phrase", "Cause", Raw),
     Column::both("function", "Function", Name),
