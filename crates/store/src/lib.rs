@@ -57,6 +57,6 @@ pub use live_stats::{GpuPulse, KernelTotals, LiveStats};
 pub use profile::Profile;
 pub use ranks::{MAX_RANKS, rank_list};
 pub use runs::{MAX_CLOCK_ERROR_NS, Runs};
-pub use schema::{APPLICATION_ID, FORMAT_VERSION, open_draft, public_views, uri as sqlite_uri};
+pub use schema::{APPLICATION_ID, FORMAT_VERSION, create_draft, public_views, uri as sqlite_uri};
 pub use sink::MAX_LAUNCHES;
 pub use substitute::Substitute;

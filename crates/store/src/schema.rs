@@ -1,10 +1,11 @@
 //! The profile's tables and views, as `tables.sql` and `views.sql` define them.
 
 use std::fmt::Write;
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 
 /// The version of the profile format, kept in SQLite's `user_version`.
 pub const FORMAT_VERSION: u32 = 2;
@@ -45,14 +46,16 @@ pub fn uri(path: &Path, options: &str) -> io::Result<String> {
     Ok(format!("{uri}?{options}"))
 }
 
-/// Opens a database that only we know of, and makes it if need be. It takes no lock, which some
-/// shared file systems would refuse.
+/// Makes an empty database that only we know of, in place of what is there. It takes no lock, which
+/// some shared file systems would refuse.
 ///
 /// # Errors
 /// If the file cannot be made.
-pub fn open_draft(path: &Path) -> rusqlite::Result<Connection> {
-    let uri = uri(path, "nolock=1").map_err(|_| rusqlite::Error::InvalidPath(path.to_owned()))?;
-    Connection::open(uri)
+pub fn create_draft(path: &Path) -> io::Result<Connection> {
+    File::create(path)?;
+    // If a signal's cleanup has just removed the file, SQLite must not make it again.
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
+    Connection::open_with_flags(uri(path, "nolock=1")?, flags).map_err(io::Error::other)
 }
 
 #[cfg(test)]

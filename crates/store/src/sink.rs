@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode};
 use warplens_causes::{self as causes, Finding};
 use warplens_platform::disk::Reserve;
 use warplens_platform::host::free_bytes;
@@ -80,12 +80,8 @@ impl From<rusqlite::Error> for Halt {
 
 impl Sink {
     pub fn create(path: &Path, max_bytes: Option<u64>) -> Result<Self, Box<dyn std::error::Error>> {
-        std::fs::File::create(path)?;
+        let db = schema::create_draft(path)?;
         let folder = std::path::absolute(path)?.with_file_name("");
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
-            | OpenFlags::SQLITE_OPEN_URI
-            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let db = Connection::open_with_flags(schema::uri(path, "nolock=1")?, flags)?;
         db.set_prepared_statement_cache_capacity(64);
         let max_bytes = max_bytes.unwrap_or(u64::MAX);
         let page_bytes = if max_bytes < 1 << 20 { SMALL_PAGE_BYTES } else { PAGE_BYTES };

@@ -29,7 +29,7 @@ pub(crate) fn write(timeline: &Timeline<'_>, draft: &Draft) -> Result<Vec<String
 
 /// Makes the tables in a new file. Gives notes for the user too.
 fn fill(timeline: &Timeline<'_>, path: &Path) -> Result<(Connection, Vec<String>)> {
-    let db = warplens_store::open_draft(path).map_err(unwritten)?;
+    let db = warplens_store::create_draft(path)?;
     db.execute_batch(SETTINGS).map_err(unwritten)?;
     db.execute_batch(include_str!("schema.sql")).map_err(unwritten)?;
     let mut tables = Tables { db, strings: HashMap::default(), metrics: HashMap::default() };

@@ -6,7 +6,7 @@ mod tables;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode};
 use warplens_causes::{CLOCKS_ALIGNED, COLLECTIVE_NOT_REACHED, Finding};
 
 use self::rows::Copier;
@@ -21,15 +21,15 @@ impl Runs<'_> {
     /// Writes the profiles as one at `path`, in place of what is there. `progress` is told how
     /// many are done.
     pub fn merge(&self, path: &Path, progress: impl FnMut(usize)) -> Result<(), JoinError> {
-        let failed = |error: &dyn std::error::Error| JoinError::Write(error.to_string());
-        std::fs::File::create(path).map_err(|error| failed(&error))?;
-        let uri = schema::uri(path, "nolock=1").map_err(|error| failed(&error))?;
-        self.merge_into(&uri, progress)?.close().map_err(|(_, error)| failed(&error))
+        let db = schema::create_draft(path).map_err(|error| JoinError::Write(error.to_string()))?;
+        self.merge_into(&db, progress)?;
+        db.close().map_err(|(_, error)| unwritten(error))
     }
 
     /// The profiles as one, in a temporary file that has no name and so is never left behind.
     pub fn merged(&self) -> Result<Profile, JoinError> {
-        let db = self.merge_into("", |_| {}).map_err(|error| match error {
+        let db = Connection::open("").map_err(unwritten)?;
+        self.merge_into(&db, |_| {}).map_err(|error| match error {
             JoinError::Write(reason) => JoinError::Write(format!(
                 "{reason}; point TMPDIR at a folder with room for all the files"
             )),
@@ -68,33 +68,32 @@ impl Runs<'_> {
 
     fn merge_into(
         &self,
-        uri: &str,
+        db: &Connection,
         mut progress: impl FnMut(usize),
-    ) -> Result<Connection, JoinError> {
+    ) -> Result<(), JoinError> {
         let (runs, mut findings) = (self.in_order(), Findings::default());
         self.check_processes()?;
         survey(&runs, &mut findings)?;
         if let Some(clocks) = self.clock_finding()? {
             findings.add(clocks, None);
         }
-        let db = create(uri).map_err(unwritten)?;
-        let copier = Copier::prepare(&db).map_err(unwritten)?;
+        set_up(db).map_err(unwritten)?;
+        let copier = Copier::prepare(db).map_err(unwritten)?;
         for (done, run) in runs.iter().enumerate() {
             progress(done);
-            copy(&db, &copier, run)?;
+            copy(db, &copier, run)?;
         }
         let last_writes = || {
-            copier.finish(&db)?;
-            complete_communicators(&db)?;
-            self.save_run(&db, &runs)?;
-            match hangs::collectives::finding(&db) {
+            copier.finish(db)?;
+            complete_communicators(db)?;
+            self.save_run(db, &runs)?;
+            match hangs::collectives::finding(db) {
                 Ok(found) => found.into_iter().for_each(|finding| findings.add(finding, None)),
                 Err(error) => log::debug!("the ranks' collectives could not be compared: {error}"),
             }
-            findings.save(&db)
+            findings.save(db)
         };
-        last_writes().map_err(unwritten)?;
-        Ok(db)
+        last_writes().map_err(unwritten)
     }
 
     /// The job failed if any part did, and its end is unknown if any part's is.
@@ -109,15 +108,13 @@ impl Runs<'_> {
     }
 }
 
-fn create(uri: &str) -> rusqlite::Result<Connection> {
-    let db = Connection::open_with_flags(uri, OpenFlags::default())?;
+fn set_up(db: &Connection) -> rusqlite::Result<()> {
     // A draft that fails is thrown away, so it needs no journal.
     db.execute_batch(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384;
          PRAGMA temp_store = MEMORY; PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON",
     )?;
-    schema::create(&db)?;
-    Ok(db)
+    schema::create(db)
 }
 
 fn copy(db: &Connection, copier: &Copier, run: &Run<'_>) -> Result<(), JoinError> {
