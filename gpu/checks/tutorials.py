@@ -27,10 +27,15 @@ def advice(case: Case, profile: str) -> list[str]:
     return [item["rule"] for item in rows(case, "report", profile, "--view", "advice")]
 
 
-def expect_faster(case: Case, old: str, new: str, name: str, percent: float) -> None:
+def change(case: Case, old: str, new: str, name: str) -> float:
     row = next(row for row in rows(case, "diff", old, new) if row["name"] == name)
-    case.between(f"change of {name} in {new}, %", row["change_percent"], -100, -percent)
-    case.note(f"{new} {row['change_percent']:+.0f}%")
+    return float(row["change_percent"])
+
+
+def expect_faster(case: Case, old: str, new: str, name: str, percent: float) -> None:
+    found = change(case, old, new, name)
+    case.between(f"change of {name} in {new}, %", found, -100, -percent)
+    case.note(f"{name} in {new} {found:+.0f}%")
 
 
 @check("tutorials/pytorch", exclusive=True)
@@ -44,7 +49,16 @@ def pytorch(case: Case) -> None:
     case.contains("the gaps", str(rows(case, "report", slow, "--view", "gaps")), "augment")
     case.equal("first advice with workers", advice(case, fed)[:1], ["unaligned-products"])
     expect_faster(case, slow, fed, "Iteration", 25)
-    expect_faster(case, fed, padded, "Iteration", 10)
+    expect_faster(case, fed, padded, "head", 50)
+    if (
+        advice(case, padded)[:1] == ["launch-bound"]
+        and change(case, fed, padded, "Iteration") > -10
+    ):
+        page = case.succeed(case.start([str(case.warplens), "diff", fed, padded])).stdout
+        case.contains("why the step is no faster", " ".join(page.split()), "most of that saving")
+        case.note("this host launches too slowly for padding to shorten the step")
+    else:
+        expect_faster(case, fed, padded, "Iteration", 10)
 
 
 @check("tutorials/kernel", exclusive=True)

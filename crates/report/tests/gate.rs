@@ -72,6 +72,18 @@ fn launches_that_join_a_kernel_do_not_make_it_slower() {
     assert_eq!(diff.outcome(), Some(Outcome::Passed), "{}", text(&diff, DiffFormat::Table));
 }
 
+/// This host takes as long to launch a step as the GPU took to run it before padding.
+#[test]
+fn a_gain_that_a_slow_host_hides_is_explained() {
+    let page = |archive| {
+        text(&recordings(archive, "workers", "padded"), DiffFormat::Table).replace('\n', " ")
+    };
+    let (hidden, seen) = (page("slow-host"), page("tutorials"));
+    assert!(hidden.contains("from 34.0 ms to 23.0 ms, but most of that saving went"), "{hidden}");
+    assert!(hidden.contains("Naming operators may have added 9.05 ms"), "{hidden}");
+    assert!(!seen.contains("that saving"), "{seen}");
+}
+
 #[test]
 fn padding_is_a_gain_and_taking_it_away_fails() {
     assert_eq!(

@@ -25,6 +25,8 @@ const MIN_FOR_MEAN: usize = 12;
 const LIKE_FACTOR: f64 = 1.25;
 /// Kernels do not explain a change in an iteration if they make up less than this share of it.
 const EXPLAINING_SHARE: f64 = 0.25;
+/// Faster kernels are expected to show in an iteration once they save this share of it.
+const VISIBLE_SAVING: f64 = 0.05;
 
 /// What one run's loop brings to a comparison.
 pub(super) struct Iterations {
@@ -111,14 +113,10 @@ impl Iterations {
         LAUNCH_NS + time * LEAST_NOISE + of_host.max(self.pageable_ns.min(time) * PACED_NOISE)
     }
 
-    /// How much of a time may be the cost of bursts that the other run's times do not have.
-    fn burst_cost(&self, time: f64, other: &Self) -> f64 {
+    /// How much of a time may be the cost of bursts.
+    fn burst_cost(&self, time: f64) -> Option<f64> {
         let idle = (time - self.computing_ns).max(0.0);
-        if self.includes_bursts && !other.includes_bursts {
-            idle.min(time * BURST_SHARE)
-        } else {
-            0.0
-        }
+        self.includes_bursts.then(|| idle.min(time * BURST_SHARE))
     }
 
     /// The same work in fewer, longer iterations is another loop, though it launches as much.
@@ -151,20 +149,35 @@ pub(super) fn burst_note([old, new]: [Option<&Iterations>; 2]) -> Option<String>
     (old != new).then(|| format!("Only the {run} run's iterations include the cost of naming operators, which counts as noise."))
 }
 
-/// Says so if the usual iteration changed, and the time that it computes did not change with it.
+/// Says so if the usual iteration and the time that it computes did not change together.
 pub(super) fn waiting_note([old, new]: [Option<&Iterations>; 2], median: &Row) -> Option<String> {
-    let (computing, [before, after]) = ([old?, new?].map(|it| it.computing_ns), median.values);
-    let (before, after) = (before?, after?);
+    let (old, new, before, after) = (old?, new?, median.values[0]?, median.values[1]?);
     // The sum of kernels that overlap tells nothing of the time beside them.
-    let fits = computing[0] <= before && computing[1] <= after;
-    let share = (computing[1] - computing[0]) / (after - before);
-    let [old, new] = computing.map(|time| quantity(time, Unit::Duration));
-    (median.verdict != Verdict::Same && fits && share < EXPLAINING_SHARE).then(|| {
-        format!(
-            "An iteration's computing kernels went from {old} to {new}, so its change lies in \
-             idle time, copies or communication. `warplens report --view gaps` explains idle time."
-        )
-    })
+    if old.computing_ns > before || new.computing_ns > after {
+        return None;
+    }
+    let shown = |time| quantity(time, Unit::Duration);
+    let (saved, gain) = (old.computing_ns - new.computing_ns, before - after);
+    let outcome = if median.verdict != Verdict::Same && saved / gain < EXPLAINING_SHARE {
+        "so its change lies in idle time, copies or communication.".to_owned()
+    } else if saved >= before * VISIBLE_SAVING && gain < saved / 2.0 {
+        let ours = new.burst_cost(after).map_or_else(String::new, |cost| {
+            format!(
+                " Naming operators may have added {} to the new run's iterations; a run of several \
+                 seconds is timed without it.",
+                shown(cost)
+            )
+        });
+        format!("but most of that saving went to idle time, copies or communication.{ours}")
+    } else {
+        return None;
+    };
+    Some(format!(
+        "An iteration's computing kernels went from {} to {}, {outcome} `warplens report --view \
+         gaps` explains idle time.",
+        shown(old.computing_ns),
+        shown(new.computing_ns),
+    ))
 }
 
 /// A row for the median, and one for the mean, which recurring stalls raise. An error is a note on
@@ -195,7 +208,8 @@ pub(super) fn compare(
         // The slower run's idle time and spread may be the regression itself.
         let (faster, time) = if before.value <= after.value { (old, before) } else { (new, after) };
         let slower = if before.value <= after.value { new } else { old };
-        let of_bursts = slower.burst_cost(before.value.max(after.value), faster);
+        let of_bursts = slower.burst_cost(before.value.max(after.value));
+        let of_bursts = of_bursts.filter(|_| !faster.includes_bursts).unwrap_or(0.0);
         row.judge(Some(faster.run_noise(time.value).max(time.spread) + of_bursts));
         row.is_regression = row.exceeds(limit);
         Some(row)
