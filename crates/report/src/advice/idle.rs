@@ -1,6 +1,6 @@
 //! Gives a cause to each moment in which one process's GPU ran no kernel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Sum;
 use std::ops::Range;
 
@@ -83,6 +83,8 @@ pub(super) struct Causes<'a> {
     pub launching_outside_calls: f64,
     pub host: Tally,
     pub sites: BTreeMap<(Option<u32>, i64), Site<'a>>,
+    /// The keys of former sites, whose gaps count as `launching`.
+    pub absorbed: BTreeSet<(Option<u32>, i64)>,
     /// The parts of `launching` and `host` that would be hidden if the host had not waited.
     pub hidden_launching: Tally,
     pub hidden_host: Tally,
@@ -308,6 +310,7 @@ impl<'a> Causes<'a> {
         if brief.total < self.launching.total {
             self.launching = [self.launching, brief].into_iter().sum();
             self.launching_outside_calls += brief.total;
+            self.absorbed = self.sites.iter().filter(|it| is_brief(it.1)).map(|it| *it.0).collect();
             self.sites.retain(|_, site| !is_brief(site));
         }
     }

@@ -196,12 +196,17 @@ fn a_rank_that_waits_in_collectives_does_not_pass_for_a_busy_job() {
 
 #[test]
 fn a_rank_that_waits_its_turn_on_a_shared_gpu_is_not_blamed_on_its_host() {
-    let title = |name| {
-        let items = advice_on("tutorials", name).items;
+    let title = |archive, name| {
+        let items = advice_on(archive, name).items;
         items.into_iter().find(|it| it.rule == Rule::LateRank).unwrap().title
     };
-    assert!(title("on-time").ends_with("on one GPU"), "{}", title("on-time"));
-    assert!(title("late").ends_with("held up in `write_log`"), "{}", title("late"));
+    for (archive, name, expected) in [
+        ("turns", "on-time", "rank 1, which takes turns with rank 0 on one GPU"),
+        ("tutorials", "on-time", "the last rank, which changes as they take turns on one GPU"),
+        ("tutorials", "late", "rank 1, whose host is held up in `write_log`"),
+    ] {
+        assert_eq!(title(archive, name), format!("Collectives wait for {expected}"));
+    }
 }
 
 #[test]
@@ -211,6 +216,17 @@ fn removing_bank_conflicts_is_not_promised_to_beat_dram() {
     let kernels = rows_of("tutorials", "tiles", "kernels");
     let transpose = kernels.iter().find(|it| it["name"] == "transpose").unwrap();
     let left_ns = transpose["total_ns"].as_f64().unwrap() - item.saving_ns.unwrap() as f64;
-    // It reads and writes 8192² floats, and an H100 moves 3,350 bytes a nanosecond.
-    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 3350.0, "{left_ns}");
+    // It reads and writes 8192² floats, and an H200 moves 4,800 bytes a nanosecond.
+    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 4800.0, "{left_ns}");
+}
+
+#[test]
+fn gaps_are_not_blamed_on_the_code_behind_those_that_count_as_launching() {
+    let items = advice_on("kernels", "quick-step").items;
+    let [launching, gaps] = &items[..] else { panic!("{items:?}") };
+    assert_eq!([launching.rule, gaps.rule], [Rule::LaunchBound, Rule::HostGaps]);
+    let share = |sentence: &String| sentence.split_once('%')?.0.parse::<f64>().ok();
+    let of_functions = gaps.evidence.iter().take_while(|it| !it.starts_with("In "));
+    let blamed: f64 = of_functions.filter_map(share).sum();
+    assert!(blamed > 0.0 && blamed <= gaps.saving_percent.unwrap(), "{gaps:?}");
 }

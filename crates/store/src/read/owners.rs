@@ -66,8 +66,12 @@ impl Site {
 
     /// As in `aten::mm in head at train.py:64`, with the parts that are known.
     pub fn describe(&self) -> Option<String> {
-        let parts =
-            [("", self.operator.clone()), (" in ", self.module.clone()), (" at ", self.place())];
+        // The layers of a bare `nn.Sequential` have only numbers, which say nothing in a sentence.
+        let module = self.module.as_ref().map(|name| match &self.module_type {
+            Some(kind) if !name.contains(char::is_alphabetic) => format!("{name}({kind})"),
+            _ => name.clone(),
+        });
+        let parts = [("", self.operator.clone()), (" in ", module), (" at ", self.place())];
         let mut parts = parts.into_iter().filter_map(|(word, part)| Some((word, part?)));
         let (_, first) = parts.next()?;
         Some(parts.fold(first, |text, (word, part)| text + word + &part))
@@ -241,5 +245,23 @@ impl Selection<'_> {
 
     pub(super) fn owner_rule(&self) -> RowRule<'_> {
         Box::new(|_, row| Ok(self.has_owner(row.get("owner_id")?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_that_has_only_a_number_is_described_with_its_type() {
+        for (module, expected) in [("2", "2(Linear)"), ("*", "*(Linear)"), ("mlp.2", "mlp.2")] {
+            let site = Site {
+                operator: Some("aten::mm".into()),
+                module: Some(module.into()),
+                module_type: Some("Linear".into()),
+                ..Site::default()
+            };
+            assert_eq!(site.describe(), Some(format!("aten::mm in {expected}")));
+        }
     }
 }

@@ -47,7 +47,7 @@ struct Lateness {
     /// The waiting with no computing beside it, of the mean GPU.
     cost: f64,
     /// Whether other ranks are last about as much.
-    takes_turns: bool,
+    last_changes: bool,
     evidence: String,
 }
 
@@ -193,7 +193,7 @@ impl<'a> Communication<'a> {
         let ahead = shared[0].1.last_end - shared[0].0.span.end;
         let of_late = of_late.filter(|it| stretch.span.contains(&(it.span.start - ahead)));
         let waiting_of_late: f64 = of_late.filter_map(|it| it.waiting()).map(|it| it as f64).sum();
-        let takes_turns = cost < total / 2.0 || waiting_of_late > waiting / 2.0;
+        let last_changes = cost < total / 2.0 || waiting_of_late > waiting / 2.0;
         let evidence = format!(
             "In {} of {} collectives {} came last, and {} waited for it for {} on average.",
             count(shared.len() as i64),
@@ -211,8 +211,8 @@ impl<'a> Communication<'a> {
             _ => [0..0, 0..0],
         };
         let waiting_in_spans = shared.iter().skip(1).map(|it| it.2 as f64).sum();
-        let cost = if takes_turns { total } else { cost };
-        Ok(Some(Lateness { waiter, late, spans, waiting_in_spans, cost, takes_turns, evidence }))
+        let cost = if last_changes { total } else { cost };
+        Ok(Some(Lateness { waiter, late, spans, waiting_in_spans, cost, last_changes, evidence }))
     }
 
     /// Where collectives are not matched, as those of other libraries are not, the rank that comes
@@ -251,7 +251,7 @@ impl<'a> Communication<'a> {
             spans,
             waiting_in_spans: cost,
             cost,
-            takes_turns: false,
+            last_changes: false,
             evidence,
         })
     }
@@ -264,12 +264,6 @@ impl<'a> Communication<'a> {
         names: &MemberNames,
     ) -> Result<Item> {
         let Lateness { waiter, late, spans: [own_span, late_span], evidence, .. } = lateness;
-        if lateness.takes_turns {
-            let title = "Collectives wait for the last rank, which changes from one to the next";
-            let next_step = "No one rank is slow, so make each step's work alike on all: batch inputs \
-                by length, and let ranks log, save and collect garbage in the same steps.";
-            return Ok(Item::new(Rule::LateRank, title, next_step).seen([evidence]));
-        }
         let (name, own_name) = (names.name(late), names.name(waiter));
         let mut processes = self.trace.ops.chunk_by(|a, b| a.process == b.process);
         let mut causes = Vec::new();
@@ -286,17 +280,28 @@ impl<'a> Communication<'a> {
                 side(&name, late, ops, late_span),
                 side(&own_name, waiter, activity.ops, own_span),
             );
-            causes = straggler::causes(&late, &own, lateness.waiting_in_spans, program)?;
+            causes = if lateness.last_changes {
+                Vec::from_iter(straggler::common_cause(&late, &own, lateness.waiting_in_spans))
+            } else {
+                straggler::causes(&late, &own, lateness.waiting_in_spans, program)?
+            };
         }
         let (clause, next_step) = match causes.first() {
             Some(Why { clause, next_step, .. }) => (clause.as_str(), next_step.clone()),
+            None if lateness.last_changes => (
+                "which changes from one to the next",
+                "No one rank is slow, so make each step's work alike on all: batch inputs by length, \
+                 and let ranks log, save and collect garbage in the same steps."
+                    .to_owned(),
+            ),
             None => (
                 "which comes to them late",
                 format!("Take from {name} the work or the pauses that the others do not have."),
             ),
         };
+        let last = if lateness.last_changes { "the last rank" } else { &name };
         let item =
-            Item::new(Rule::LateRank, format!("Collectives wait for {name}, {clause}"), next_step);
+            Item::new(Rule::LateRank, format!("Collectives wait for {last}, {clause}"), next_step);
         Ok(item.seen([evidence]).seen(causes.into_iter().flat_map(|why| why.evidence)))
     }
 }

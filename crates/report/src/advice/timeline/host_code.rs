@@ -39,9 +39,16 @@ pub(super) fn name_host_code(
     };
     let is_meant =
         |op: &Op, time| time >= LONG_GAP_NS && (stretch.repeating.is_some() || recurs(op));
-    let reasons = reasons(activity, &stretch.span, is_meant)?;
+    let of_all = reasons(activity, &stretch.span, is_meant)?;
     let (in_mpi, others): (Vec<_>, Vec<_>) =
-        culprits(&reasons).into_iter().partition(|it| it.worst.cause == IN_MPI);
+        culprits(&of_all).into_iter().partition(|it| it.worst.cause == IN_MPI);
+    // The advice on gaps must not blame the code behind those that count as launching.
+    let is_own = |op: &Op| !causes.absorbed.contains(&(op.function, op.variant));
+    let of_own = (!causes.absorbed.is_empty() && items.iter().any(|it| it.rule == Rule::HostGaps))
+        .then(|| reasons(activity, &stretch.span, |op, time| is_meant(op, time) && is_own(op)))
+        .transpose()?;
+    let mut own = culprits(of_own.as_ref().unwrap_or(&of_all));
+    own.retain(|it| it.worst.cause != IN_MPI);
     // Iterations in bursts count here: they slow no wait, and may hold the only stalls.
     let length = stretch.length + stretch.avoided;
     let matters = |time: i64| time as f64 >= MIN_SAVING_NS.max(length * MIN_SHARE);
@@ -64,26 +71,27 @@ pub(super) fn name_host_code(
         items.push(item.seen(sentences(named(&in_mpi, length))).saving(waiting, stands_for));
         if let Some(at) = items.iter().position(|item| item.rule == Rule::HostGaps) {
             let item = items.remove(at);
-            if matters(total(&others)) {
-                items.push(item.saving(total(&others) as f64 / length * stands_for, stands_for));
+            if matters(total(&own)) {
+                items.push(item.saving(total(&own) as f64 / length * stands_for, stands_for));
             }
         }
     }
 
-    let named = named(&others, length);
-    let known = || named.iter().filter(|it| it.worst.cause != Cause::Unknown);
-    let Some(first) = known().next() else { return Ok(()) };
     for item in items {
+        let named = named(if item.rule == Rule::HostGaps { &own } else { &others }, length);
+        let mut known = named.iter().filter(|it| it.worst.cause != Cause::Unknown);
+        let Some((title, first_step)) = known.next().map(|it| it.remedy(program)) else { continue };
         if item.rule == Rule::Synchronization && matters(total(&others)) {
             item.evidence.push("The host's work in the long gaps takes".to_owned());
             item.evidence.extend(sentences(named));
         } else if item.rule == Rule::HostGaps {
             item.evidence.splice(0..0, sentences(named));
             if named[0].worst.cause != Cause::Unknown {
-                item.title = first.remedy(program).0;
+                item.title = title;
             }
-            let mut steps = Vec::new();
-            for (_, step) in known().map(|it| it.remedy(program)) {
+            let mut steps = vec![first_step];
+            for (_, step) in known.filter(|it| !it.is_nameless_work()).map(|it| it.remedy(program))
+            {
                 if !steps.contains(&step) {
                     steps.push(step);
                 }
@@ -174,6 +182,10 @@ impl Culprit<'_> {
             (None, Some(place)) => format!("`{function}` {doing}, {most}{place}"),
             (None, None) => format!("`{function}` {doing}"),
         }
+    }
+
+    fn is_nameless_work(&self) -> bool {
+        self.worst.frame.is_none() && self.worst.cause == Cause::State(HostState::Running)
     }
 
     /// A title, and what to do.

@@ -22,6 +22,7 @@ use crate::short_names::short_names;
 const MIN_SHARE: f64 = 0.25;
 /// A clock explains slower kernels if it is lower by this share of what they are slower by.
 const MIN_SHARE_OF_CLOCK: f64 = 0.5;
+const OWN_GPU: &str = "Give each rank a GPU of its own.";
 
 /// One cause of being late.
 pub(super) struct Why {
@@ -80,6 +81,10 @@ impl<'a> Side<'a> {
         Self { name, member, activity, span, computing, idle, queued: queued as f64, kernels }
     }
 
+    fn shares_gpu_with(&self, other: &Self) -> bool {
+        self.member.device.is_some() && self.member.device == other.member.device
+    }
+
     /// The mean clock of its SMs at work in MHz, and the last reason for which that was lowered.
     fn clock(&self, selection: &Selection<'_>) -> Result<Option<(f64, Option<String>)>> {
         let (mut sum, mut readings, mut throttle) = (0.0, 0.0, None);
@@ -106,8 +111,8 @@ pub(super) fn causes(
     program: Program,
 ) -> Result<Vec<Why>> {
     let mut found = Vec::new();
-    let shares_gpu = late.member.device.is_some() && late.member.device == other.member.device;
-    let in_turn = if shares_gpu { (late.queued - other.queued).max(0.0) } else { 0.0 };
+    let in_turn =
+        if late.shares_gpu_with(other) { (late.queued - other.queued).max(0.0) } else { 0.0 };
     if in_turn >= waiting * MIN_SHARE {
         found.push(turns(late, other, in_turn));
     }
@@ -122,6 +127,22 @@ pub(super) fn causes(
     Ok(found)
 }
 
+/// The cause of `waiting` nanoseconds where each of the two is last about as often.
+pub(super) fn common_cause(one: &Side<'_>, other: &Side<'_>, waiting: f64) -> Option<Why> {
+    let time = one.queued;
+    let evidence = format!(
+        "The work of {} had been launched, and waited {} for its turn.",
+        one.name,
+        duration(time)
+    );
+    (one.shares_gpu_with(other) && time >= waiting * MIN_SHARE).then(|| Why {
+        clause: "which changes as they take turns on one GPU".to_owned(),
+        evidence: vec![evidence],
+        next_step: OWN_GPU.to_owned(),
+        time,
+    })
+}
+
 /// A collective that waits holds the GPU for the rest of its turn, and so makes the other rank late.
 fn turns(late: &Side<'_>, other: &Side<'_>, time: f64) -> Why {
     let evidence = format!(
@@ -133,7 +154,7 @@ fn turns(late: &Side<'_>, other: &Side<'_>, time: f64) -> Why {
     Why {
         clause: format!("which takes turns with {} on one GPU", other.name),
         evidence: vec![evidence],
-        next_step: "Give each rank a GPU of its own.".to_owned(),
+        next_step: OWN_GPU.to_owned(),
         time,
     }
 }
