@@ -230,3 +230,11 @@ fn gaps_are_not_blamed_on_the_code_behind_those_that_count_as_launching() {
     let blamed: f64 = of_functions.filter_map(share).sum();
     assert!(blamed > 0.0 && blamed <= gaps.saving_percent.unwrap(), "{gaps:?}");
 }
+
+#[test]
+fn setting_a_sampler_up_is_not_taken_for_the_loading_of_kernels() {
+    for name in ["quick-saxpy", "quick-shared"] {
+        let rules: Vec<_> = advice_on("kernels", name).items.iter().map(|it| it.rule).collect();
+        assert!(!rules.contains(&Rule::FirstUse), "{name}: {rules:?}");
+    }
+}

@@ -307,3 +307,36 @@ fn calls_that_load_a_library_are_not_allocations_in_a_loop() {
     };
     assert!(!is_advised(500 * US) && is_advised(100_000 * US));
 }
+
+#[test]
+fn under_a_sampler_only_a_long_stall_is_the_programs() {
+    let gap: fn(&mut Program, u64) = |it, time| _ = it.host(time).launch("step", 100 * US);
+    let load: fn(&mut Program, u64) =
+        |it, time| _ = it.call("cudaLaunchKernel", time).kernel("rare", 10 * US);
+    for (rule, stall) in [(Rule::HostGaps, gap), (Rule::FirstUse, load)] {
+        for (milliseconds, expected) in [(1500, vec![]), (5000, vec![rule])] {
+            let mut program = Program::repeating(60, |it| {
+                if it.correlation == 30 {
+                    stall(it, milliseconds * 1000 * US);
+                }
+                it.launch("step", 100 * US);
+            });
+            assert_eq!(program.rules(), [rule]);
+            program.ask = Some(|plan| plan.hotspots = true);
+            assert_eq!(program.rules(), expected);
+        }
+    }
+}
+
+#[test]
+fn gaps_before_one_kernel_are_in_one_place_whatever_its_shape() {
+    let program = Program::repeating(30, |program| {
+        let blocks = 1000 + program.correlation;
+        program.host(9000 * US).launch("tick", 90 * US).with(|it| it.grid[0] = blocks);
+    });
+    let evidence = program.advice().items[0].evidence.join(" ");
+    assert!(
+        evidence.contains("100% of the time in gaps is between launches of tick"),
+        "{evidence}"
+    );
+}

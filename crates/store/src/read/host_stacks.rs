@@ -58,7 +58,7 @@ const LIBRARY_FUNCTIONS: &[&str] =
 /// A place in the program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostFrame {
-    /// Its name, without parameters.
+    /// Its name, without parameters or the type of its result.
     pub function: Option<String>,
     /// The source file.
     pub file: Option<String>,
@@ -73,7 +73,8 @@ pub struct HostFrame {
 impl HostFrame {
     fn new(line: Line) -> Self {
         let cut = |text: &str| text.chars().take(MAX_TEXT_CHARS).collect::<String>();
-        let function = line.function.as_deref().map(without_parameters).map(cut);
+        let function =
+            line.function.as_deref().map(without_parameters).map(without_result).map(cut);
         let (file, module) = (line.file.as_deref().map(cut), line.module.as_deref().map(cut));
         let mut frame = Self { function, file, line: line.line, module, is_users: false };
         frame.is_users = frame.function.is_some() && !frame.is_library();
@@ -137,6 +138,19 @@ fn without_parameters(function: &str) -> &str {
         }
     }
     function
+}
+
+/// The name of a C++ template begins with the type of its result, which hides its namespace.
+fn without_result(function: &str) -> &str {
+    let before_operator = function.split("operator").next().unwrap_or_default();
+    let (mut depth, mut start) = (0, 0);
+    for (at, letter) in before_operator.char_indices() {
+        depth += i32::from("<({".contains(letter)) - i32::from(">)}".contains(letter));
+        if letter == ' ' && depth == 0 {
+            start = at + 1;
+        }
+    }
+    if function.ends_with('>') { &function[start..] } else { function }
 }
 
 /// The calls that a thread was in.
@@ -281,6 +295,27 @@ mod tests {
         ] {
             let expected = [Some(own), callee].map(|name| name.map(str::to_owned));
             assert_eq!(own_and_callee(frames), expected, "{frames:?}");
+        }
+    }
+
+    #[test]
+    fn a_template_is_named_and_judged_without_its_result() {
+        for (whole, name, is_users) in [
+            (
+                "void std::this_thread::sleep_for<long, R<(long)1> >(D const&)",
+                "std::this_thread::sleep_for<long, R<(long)1> >",
+                false,
+            ),
+            ("std::vector<int, A> load<unsigned int>()", "load<unsigned int>", true),
+            ("unsigned int (anonymous namespace)::f<2>()", "(anonymous namespace)::f<2>", true),
+            ("bool Grid::operator< <int>(int)", "Grid::operator< <int>", true),
+            ("Grid::operator List<int>()", "Grid::operator List<int>", true),
+            ("<Grid as Solve>::step::<f32>", "<Grid as Solve>::step::<f32>", true),
+            ("non-virtual thunk to Grid::step()", "non-virtual thunk to Grid::step", true),
+        ] {
+            let [function, module] = [whole, "/app"].map(|it| Some(it.to_owned()));
+            let frame = HostFrame::new(Line { function, module, ..Line::default() });
+            assert_eq!((&*frame.name(), frame.is_users), (name, is_users));
         }
     }
 

@@ -90,8 +90,7 @@ pub(super) fn name_host_code(
                 item.title = title;
             }
             let mut steps = vec![first_step];
-            for (_, step) in known.filter(|it| !it.is_nameless_work()).map(|it| it.remedy(program))
-            {
+            for (_, step) in known.filter(|it| !it.is_nameless()).map(|it| it.remedy(program)) {
                 if !steps.contains(&step) {
                     steps.push(step);
                 }
@@ -184,8 +183,11 @@ impl Culprit<'_> {
         }
     }
 
-    fn is_nameless_work(&self) -> bool {
-        self.worst.frame.is_none() && self.worst.cause == Cause::State(HostState::Running)
+    /// Whether its remedy would need the name of a function, and it has none.
+    fn is_nameless(&self) -> bool {
+        use HostState::{Gc, Gil, Runnable};
+        self.worst.frame.is_none()
+            && matches!(self.worst.cause, Cause::State(it) if !matches!(it, Gc | Gil | Runnable))
     }
 
     /// A title, and what to do.

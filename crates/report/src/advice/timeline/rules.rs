@@ -41,6 +41,8 @@ const PINNED_RATE: f64 = 64.0;
 const SWITCHING_NS: f64 = 100e6;
 /// Their sampler takes about half a second to make, which `--source` does between launches.
 const HANDOVER_NS: f64 = 2e9;
+/// Setting a sampler up holds a launch for 1.5 s on a slow host, and ending a burst for less.
+const SAMPLER_STALL_NS: f64 = 3e9;
 
 /// A flag of the run that adds to the host's time between launches.
 #[derive(Clone, Copy)]
@@ -215,10 +217,23 @@ impl<'a> Scene<'a> {
             .then(|| self.priced(item.seen(evidence), hidden.total))
     }
 
+    /// A single stall of up to this long may be our own doing.
+    fn own_stall_ns(&self) -> Result<f64> {
+        let profile = self.activity.selection.profile;
+        let has_sampler = profile.requested("set")?.iter().any(|set| set == "quick")
+            || !profile.requested("hotspots")?.is_empty()
+            || !profile.requested("source")?.is_empty();
+        Ok(match (self.stretch.follows_counters, has_sampler) {
+            (true, _) => f64::INFINITY,
+            (false, true) => SAMPLER_STALL_NS,
+            (false, false) => 0.0,
+        })
+    }
+
     /// Gaps count only where they take `least_ns` on average.
     fn host_gaps(&self, least_ns: f64) -> Result<Option<Item>> {
         let Causes { host, hidden_host, sites, .. } = &self.causes;
-        let Stretch { repeating, kernel_span, follows_counters, .. } = self.stretch;
+        let Stretch { repeating, kernel_span, .. } = self.stretch;
         // With no loop, a gap before something new may be set-up, which is not ours to judge.
         let counts = |site: &&Site<'_>| {
             repeating.is_some() || site.gaps.count > 1 && kernel_span.contains(&site.longest.start)
@@ -228,27 +243,23 @@ impl<'a> Scene<'a> {
             return Ok(None);
         };
         let gaps: Tally = sites().map(|site| site.gaps).sum();
-        let has_stall = gaps.longest >= LONG_STALL_NS && repeating.is_some() && !follows_counters;
+        let has_stall =
+            gaps.longest >= LONG_STALL_NS.max(self.own_stall_ns()?) && repeating.is_some();
         if hidden_host.total >= host.total * WAITS_EXPLAIN_HOST
             || !(self.recurs(gaps, MIN_SHARE) || has_stall && self.matters(gaps.total, MIN_SHARE))
         {
             return Ok(None);
         }
         let range = self.range_around(site)?;
-        let before = site.before.map(|op| self.name(op));
-        let (has_range, after) = (range.is_some(), self.name(site.after));
-        let place = match before {
-            Some(before) if before == after && site.after.function.is_some() => {
-                format!("between launches of {after}")
-            }
-            Some(before) => format!("after {before} and before {after}"),
-            None => format!("before {after}"),
-        };
+        let (has_range, place) = (range.is_some(), self.place(site));
+        // A kernel has a site for each of its launch shapes, which the reader cannot tell apart.
+        let alike = sites()
+            .filter(|it| it.after.function == site.after.function && self.place(it) == place);
         let evidence = [
             describe_gaps(sites().flat_map(|site| &site.times).map(|&time| time as f64).collect()),
             format!(
                 "{} of the time in gaps is {place}. The longest there took {} at {}{}.",
-                percentage(site.gaps.total / gaps.total),
+                percentage(alike.map(|it| it.gaps.total).sum::<f64>() / gaps.total),
                 duration(site.gaps.longest),
                 quantity(site.longest.start as f64, Unit::Time),
                 range.map_or_else(String::new, |name| format!(", in the NVTX range \"{name}\"")),
@@ -270,6 +281,17 @@ impl<'a> Scene<'a> {
         );
         let item = Item { place: Some(site.longest.clone()), ..item };
         Ok(Some(self.priced(item.seen(evidence), gaps.total)))
+    }
+
+    fn place(&self, site: &Site<'_>) -> String {
+        let after = self.name(site.after);
+        match site.before.map(|op| self.name(op)) {
+            Some(before) if before == after && site.after.function.is_some() => {
+                format!("between launches of {after}")
+            }
+            Some(before) => format!("after {before} and before {after}"),
+            None => format!("before {after}"),
+        }
     }
 
     /// The shortest NVTX range that covers most of a site's longest gap.
@@ -411,10 +433,12 @@ impl<'a> Scene<'a> {
     }
 
     fn first_use(&self) -> Result<Option<Item>> {
-        let Stretch { span, repeating, follows_counters, .. } = self.stretch;
+        let Stretch { span, repeating, .. } = self.stretch;
         let mut loads = self.activity.loads();
         let wall = self.activity.selection.profile.run()?.wall_ns.unwrap_or(0).max(span.end) as f64;
         let idle = |load: &(_, _)| self.activity.idle_in(load.0) as f64;
+        let own_stall_ns = self.own_stall_ns()?;
+        loads.retain(|load| idle(load) >= own_stall_ns);
         let at_all = loads.iter().map(idle).sum::<f64>();
         let slows_start = at_all >= MIN_LOADING_NS.max(wall * MIN_SHARE_OF_LOADING);
         if !slows_start {
@@ -422,7 +446,7 @@ impl<'a> Scene<'a> {
         }
         let time = loads.iter().map(idle).sum::<f64>();
         let slowest = loads.iter().max_by(|a, b| idle(a).total_cmp(&idle(b)));
-        let is_worthwhile = !follows_counters && (slows_start || self.matters(time, MIN_SHARE));
+        let is_worthwhile = slows_start || self.matters(time, MIN_SHARE);
         let Some(&(call, function)) = slowest.filter(|_| is_worthwhile) else { return Ok(None) };
         let evidence = format!(
             "The GPU was idle for {} while code was loaded. The slowest call, {}{}, took {}.",
