@@ -2,6 +2,7 @@
 
 mod communication;
 mod host_code;
+mod host_gaps;
 mod idle_time;
 mod launch_bound;
 mod rules;

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rusqlite::OptionalExtension;
 use warplens_store::Profile;
 use warplens_store::read::Result;
 
 use super::Stretch;
 use super::host_code::name_host_code;
-use crate::advice::idle::{Activity, Causes, FRAMEWORK_GAP_NS, Site, TINY_BYTES, Tally};
+use crate::advice::idle::{Activity, Causes, FRAMEWORK_GAP_NS, TINY_BYTES, Tally};
 use crate::advice::origin::Program;
 use crate::advice::trace::{Call, Op, Trace};
 use crate::advice::whose::describe_calls;
-use crate::advice::{Item, MIN_SAVING_NS, Rule, duration, paging, percentage};
+use crate::advice::{Item, MIN_SAVING_NS, Rule, duration, paging};
 use crate::output::text::{Unit, count, quantity};
 
 /// The least share of the time that a cause must cost. Tracing itself slows launches and waits.
@@ -24,17 +23,11 @@ const MIN_SHARE_OF_ALLOCATIONS: f64 = 0.03;
 /// How often a cause must recur, inside a loop and with none.
 const MIN_IN_LOOP: i64 = 3;
 const MIN_WITHOUT_LOOP: i64 = 8;
-/// A stall this long is worth a mention even if it comes once.
-const LONG_STALL_NS: f64 = 250e6;
-/// A gap of this many times the median is a stall.
-const STALL_FACTOR: f64 = 5.0;
 /// An allocation of this many times the median did something else too.
 const FIRST_CALL_FACTOR: i64 = 20;
 /// Every program loads some code at start-up, so it takes this much to be worth a mention.
 const MIN_LOADING_NS: f64 = 1e9;
 const MIN_SHARE_OF_LOADING: f64 = 0.2;
-/// When waits account for this much of the long gaps, they alone are blamed.
-const WAITS_EXPLAIN_HOST: f64 = 0.9;
 /// Bytes a nanosecond over PCIe 5.0 ×16, which pinned copies come close to.
 const PINNED_RATE: f64 = 64.0;
 /// Hot spots take about 60 ms to switch off.
@@ -166,8 +159,17 @@ impl<'a> Scene<'a> {
         self.recurs(held_back, MIN_SHARE).then(|| held_back.total / self.stretch.length)
     }
 
-    fn matters(&self, time: f64, share: f64) -> bool {
+    pub fn matters(&self, time: f64, share: f64) -> bool {
         time >= MIN_SAVING_NS.max(self.stretch.length * share)
+    }
+
+    pub fn name(&self, op: &Op) -> String {
+        match (op.function, self.activity.memory_kind(op).and_then(|it| it.direction.as_ref())) {
+            (Some(function), _) => self.names[function as usize].clone(),
+            (None, Some(direction)) => format!("a {} copy", direction.replace('_', "-")),
+            (None, None) if op.is_whole_graph() => "a graph".to_owned(),
+            (None, None) => "a memory operation".to_owned(),
+        }
     }
 
     pub fn priced(&self, item: Item, time: f64) -> Item {
@@ -218,7 +220,7 @@ impl<'a> Scene<'a> {
     }
 
     /// A single stall of up to this long may be our own doing.
-    fn own_stall_ns(&self) -> Result<f64> {
+    pub fn own_stall_ns(&self) -> Result<f64> {
         let profile = self.activity.selection.profile;
         let has_sampler = profile.requested("set")?.iter().any(|set| set == "quick")
             || !profile.requested("hotspots")?.is_empty()
@@ -228,93 +230,6 @@ impl<'a> Scene<'a> {
             (false, true) => SAMPLER_STALL_NS,
             (false, false) => 0.0,
         })
-    }
-
-    /// Gaps count only where they take `least_ns` on average.
-    fn host_gaps(&self, least_ns: f64) -> Result<Option<Item>> {
-        let Causes { host, hidden_host, sites, .. } = &self.causes;
-        let Stretch { repeating, kernel_span, .. } = self.stretch;
-        // With no loop, a gap before something new may be set-up, which is not ours to judge.
-        let counts = |site: &&Site<'_>| {
-            repeating.is_some() || site.gaps.count > 1 && kernel_span.contains(&site.longest.start)
-        };
-        let sites = || sites.values().filter(counts).filter(|site| site.gaps.mean() >= least_ns);
-        let Some(site) = sites().max_by(|a, b| a.gaps.total.total_cmp(&b.gaps.total)) else {
-            return Ok(None);
-        };
-        let gaps: Tally = sites().map(|site| site.gaps).sum();
-        let has_stall =
-            gaps.longest >= LONG_STALL_NS.max(self.own_stall_ns()?) && repeating.is_some();
-        if hidden_host.total >= host.total * WAITS_EXPLAIN_HOST
-            || !(self.recurs(gaps, MIN_SHARE) || has_stall && self.matters(gaps.total, MIN_SHARE))
-        {
-            return Ok(None);
-        }
-        let range = self.range_around(site)?;
-        let (has_range, place) = (range.is_some(), self.place(site));
-        // A kernel has a site for each of its launch shapes, which the reader cannot tell apart.
-        let alike = sites()
-            .filter(|it| it.after.function == site.after.function && self.place(it) == place);
-        let evidence = [
-            describe_gaps(sites().flat_map(|site| &site.times).map(|&time| time as f64).collect()),
-            format!(
-                "{} of the time in gaps is {place}. The longest there took {} at {}{}.",
-                percentage(alike.map(|it| it.gaps.total).sum::<f64>() / gaps.total),
-                duration(site.gaps.longest),
-                quantity(site.longest.start as f64, Unit::Time),
-                range.map_or_else(String::new, |name| format!(", in the NVTX range \"{name}\"")),
-            ),
-        ];
-        let feeds_gpu = self.activity.is_copy(site.after, "host_to_device");
-        let item = Item::new(
-            Rule::HostGaps,
-            "The GPU waits while the host does other work",
-            "Move that work off the launching thread, or do it ahead while the GPU is busy.",
-        )
-        .hint(
-            feeds_gpu && self.program.uses_pytorch,
-            "If it is a `DataLoader`, raise `num_workers`.",
-        )
-        .hint(
-            !has_range,
-            "`--view gaps` names the function, if the run sampled the host, as it does by default.",
-        );
-        let item = Item { place: Some(site.longest.clone()), ..item };
-        Ok(Some(self.priced(item.seen(evidence), gaps.total)))
-    }
-
-    fn place(&self, site: &Site<'_>) -> String {
-        let after = self.name(site.after);
-        match site.before.map(|op| self.name(op)) {
-            Some(before) if before == after && site.after.function.is_some() => {
-                format!("between launches of {after}")
-            }
-            Some(before) => format!("after {before} and before {after}"),
-            None => format!("before {after}"),
-        }
-    }
-
-    /// The shortest NVTX range that covers most of a site's longest gap.
-    fn range_around(&self, site: &Site<'_>) -> Result<Option<String>> {
-        let sql = "SELECT name FROM ranges WHERE start_ns < ?3 AND end_ns > ?2 AND process_id = ?1
-            AND 2 * (min(end_ns, ?3) - max(start_ns, ?2)) > ?3 - ?2 ORDER BY end_ns - start_ns";
-        let gap = [site.after.process, site.longest.start, site.longest.end];
-        Ok(self
-            .activity
-            .selection
-            .profile
-            .sql()
-            .query_row(sql, gap, |row| row.get(0))
-            .optional()?)
-    }
-
-    fn name(&self, op: &Op) -> String {
-        match (op.function, self.activity.memory_kind(op).and_then(|it| it.direction.as_ref())) {
-            (Some(function), _) => self.names[function as usize].clone(),
-            (None, Some(direction)) => format!("a {} copy", direction.replace('_', "-")),
-            (None, None) if op.is_whole_graph() => "a graph".to_owned(),
-            (None, None) => "a memory operation".to_owned(),
-        }
     }
 
     fn pageable_copies(&self) -> Option<Item> {
@@ -472,26 +387,4 @@ impl<'a> Scene<'a> {
         };
         Ok(Some(Item::new(Rule::FirstUse, title, next_step).seen([evidence]).saving(time, whole)))
     }
-}
-
-/// Where a few stalls hold most of the time, a mean would describe none of the gaps.
-fn describe_gaps(mut times: Vec<f64>) -> String {
-    times.sort_by(f64::total_cmp);
-    let phrase = |times: &[f64], noun: &str| match times {
-        [only] => format!("1 {noun} of {}", duration(*only)),
-        _ => {
-            let mean = duration(times.iter().sum::<f64>() / times.len() as f64);
-            format!("{} {noun}s of {mean} on average", count(times.len() as i64))
-        }
-    };
-    let median = times.get(times.len().saturating_sub(1) / 2).copied().unwrap_or(0.0);
-    let (usual, stalls) = times.split_at(times.partition_point(|&it| it <= median * STALL_FACTOR));
-    let share = stalls.iter().sum::<f64>() / times.iter().sum::<f64>();
-    let gaps = if share > 0.5 {
-        let (stalls, usual) = (phrase(stalls, "stall"), phrase(usual, "shorter gap"));
-        format!("{stalls} ({} of the time in gaps) and {usual}", percentage(share))
-    } else {
-        phrase(&times, "gap")
-    };
-    format!("In {gaps}, the host made no traced CUDA call.")
 }
