@@ -26,7 +26,7 @@ impl<'a> Kernels<'a> {
         let functions = &self.selection.functions;
         let mut products = self.ranked.clone();
         products.retain(|it| is_library_fp32_product(&functions[it.1.function]));
-        let time = products.iter().map(|&(id, shape)| self.time_of(id, shape)).sum::<f64>();
+        let time = self.time_of_all(products.iter().copied());
         let is_worthwhile = self.matters(time, LEADING_SHARE)
             && Launch::read(self.selection, products[0].1.first)?.compute_major >= Some(8);
         Ok(if is_worthwhile { products } else { Vec::new() })
@@ -48,7 +48,7 @@ impl<'a> Kernels<'a> {
         if kinds.len() < MODEL_KERNELS && !is_in_module {
             return None;
         }
-        let time = products.iter().map(|&(id, shape)| self.time_of(id, shape)).sum::<f64>();
+        let time = self.time_of_all(products.iter().copied());
         let item = Item::new(
             Rule::IdleTensorCores,
             "Matrix products run in FP32, without tensor cores",
@@ -78,6 +78,10 @@ impl<'a> Kernels<'a> {
         if self.matters(self.padding_saves(&products), MIN_SHARE) { products } else { Vec::new() }
     }
 
+    fn time_of_all<'s>(&self, shapes: impl Iterator<Item = (i64, &'s ShapeTiming)>) -> f64 {
+        shapes.map(|(id, shape)| self.time_of(id, shape)).sum()
+    }
+
     fn padding_saves(&self, products: &[Unaligned<'_>]) -> f64 {
         products.iter().map(|&(id, shape, it)| self.time_of(id, shape) * (1.0 - it.share())).sum()
     }
@@ -90,7 +94,7 @@ impl<'a> Kernels<'a> {
         let Some(&(_, top, Alignment { elements, full })) = products.first() else {
             return Ok(None);
         };
-        let time: f64 = products.iter().map(|&(id, shape, _)| self.time_of(id, shape)).sum();
+        let time = self.time_of_all(products.iter().map(|it| (it.0, it.1)));
         let shapes = products.iter().map(|it| it.0).collect();
         let padding = owners.of(&shapes).into_iter().find_map(|it| padding(it.0, full.into()));
 

@@ -266,42 +266,39 @@ impl<'a> Communication<'a> {
         let Lateness { waiter, late, spans: [own_span, late_span], evidence, .. } = lateness;
         let (name, own_name) = (names.name(late), names.name(waiter));
         let mut processes = self.trace.ops.chunk_by(|a, b| a.process == b.process);
+        let late_ops = (processes.find(|ops| ops[0].process == late.process))
+            .filter(|_| !own_span.is_empty() && !late_span.is_empty());
+        let side = |name, member, ops, span| {
+            let activity =
+                super::activity(self.selection, self.trace, ops, activity.unrecorded, self);
+            Side::new(name, member, activity, span, self)
+        };
+        if lateness.last_changes {
+            let on_one_gpu = late_ops.filter(|_| straggler::share_gpu(late, waiter));
+            let late = on_one_gpu.map(|ops| side(&name, late, ops, late_span));
+            let why = straggler::common_cause(late.as_ref(), lateness.waiting_in_spans);
+            let title = format!("Collectives wait for the last rank, {}", why.clause);
+            return Ok(Item::new(Rule::LateRank, title, why.next_step)
+                .seen([evidence])
+                .seen(why.evidence));
+        }
         let mut causes = Vec::new();
-        if let Some(ops) = processes.find(|ops| ops[0].process == late.process)
-            && !own_span.is_empty()
-            && !late_span.is_empty()
-        {
-            let side = |name, member, ops, span| {
-                let activity =
-                    super::activity(self.selection, self.trace, ops, activity.unrecorded, self);
-                Side::new(name, member, activity, span, self)
-            };
+        if let Some(ops) = late_ops {
             let (late, own) = (
                 side(&name, late, ops, late_span),
                 side(&own_name, waiter, activity.ops, own_span),
             );
-            causes = if lateness.last_changes {
-                Vec::from_iter(straggler::common_cause(&late, &own, lateness.waiting_in_spans))
-            } else {
-                straggler::causes(&late, &own, lateness.waiting_in_spans, program)?
-            };
+            causes = straggler::causes(&late, &own, lateness.waiting_in_spans, program)?;
         }
         let (clause, next_step) = match causes.first() {
             Some(Why { clause, next_step, .. }) => (clause.as_str(), next_step.clone()),
-            None if lateness.last_changes => (
-                "which changes from one to the next",
-                "No one rank is slow, so make each step's work alike on all: batch inputs by length, \
-                 and let ranks log, save and collect garbage in the same steps."
-                    .to_owned(),
-            ),
             None => (
                 "which comes to them late",
                 format!("Take from {name} the work or the pauses that the others do not have."),
             ),
         };
-        let last = if lateness.last_changes { "the last rank" } else { &name };
         let item =
-            Item::new(Rule::LateRank, format!("Collectives wait for {last}, {clause}"), next_step);
+            Item::new(Rule::LateRank, format!("Collectives wait for {name}, {clause}"), next_step);
         Ok(item.seen([evidence]).seen(causes.into_iter().flat_map(|why| why.evidence)))
     }
 }

@@ -78,13 +78,19 @@ pub(super) fn name_host_code(
     }
 
     for item in items {
-        let named = named(if item.rule == Rule::HostGaps { &own } else { &others }, length);
+        let culprits = match item.rule {
+            Rule::HostGaps => &own,
+            Rule::Synchronization if matters(total(&others)) => &others,
+            _ => continue,
+        };
+        let named = named(culprits, length);
         let mut known = named.iter().filter(|it| it.worst.cause != Cause::Unknown);
-        let Some((title, first_step)) = known.next().map(|it| it.remedy(program)) else { continue };
-        if item.rule == Rule::Synchronization && matters(total(&others)) {
+        let Some(first) = known.next() else { continue };
+        if item.rule == Rule::Synchronization {
             item.evidence.push("The host's work in the long gaps takes".to_owned());
             item.evidence.extend(sentences(named));
-        } else if item.rule == Rule::HostGaps {
+        } else {
+            let (title, first_step) = first.remedy(program);
             item.evidence.splice(0..0, sentences(named));
             if named[0].worst.cause != Cause::Unknown {
                 item.title = title;

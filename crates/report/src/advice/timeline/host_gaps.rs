@@ -17,8 +17,8 @@ const STALL_FACTOR: f64 = 5.0;
 const WAITS_EXPLAIN_HOST: f64 = 0.9;
 
 impl Scene<'_> {
-    /// Gaps count only where they take `least_ns` on average.
-    pub fn host_gaps(&self, least_ns: f64) -> Result<Option<Item>> {
+    /// Gaps count only where they take `least_ns` on average, and a lone one only from `own_stall_ns`.
+    pub fn host_gaps(&self, least_ns: f64, own_stall_ns: f64) -> Result<Option<Item>> {
         let Causes { host, hidden_host, sites, .. } = &self.causes;
         let Stretch { repeating, kernel_span, .. } = self.stretch;
         // With no loop, a gap before something new may be set-up, which is not ours to judge.
@@ -30,8 +30,7 @@ impl Scene<'_> {
             return Ok(None);
         };
         let gaps: Tally = sites().map(|site| site.gaps).sum();
-        let has_stall =
-            gaps.longest >= LONG_STALL_NS.max(self.own_stall_ns()?) && repeating.is_some();
+        let has_stall = gaps.longest >= LONG_STALL_NS.max(own_stall_ns) && repeating.is_some();
         if hidden_host.total >= host.total * WAITS_EXPLAIN_HOST
             || !(self.recurs(gaps, MIN_SHARE) || has_stall && self.matters(gaps.total, MIN_SHARE))
         {

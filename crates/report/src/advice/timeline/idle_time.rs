@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use warplens_store::read::{CaptureWindows, Result, Selection};
 
 use super::communication::Communication;
-use super::rules::Overhead;
+use super::overhead::Overhead;
 use super::{MAX_PROCESSES, Stretch, activity};
 use crate::advice::duration;
 use crate::advice::gaps::{Cause, Reason, reasons};

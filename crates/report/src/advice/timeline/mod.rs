@@ -5,6 +5,7 @@ mod host_code;
 mod host_gaps;
 mod idle_time;
 mod launch_bound;
+mod overhead;
 mod rules;
 mod straggler;
 
@@ -15,7 +16,8 @@ use warplens_store::read::{CaptureWindows, Flag, Intervals, Result, Selection};
 
 use self::communication::Communication;
 pub(crate) use self::idle_time::IdleTime;
-use self::rules::{Overhead, Scene};
+use self::overhead::{Overhead, sampler_stall_ns};
+use self::rules::Scene;
 use super::idle::Activity;
 use super::origin::Program;
 use super::surroundings::Surroundings;
@@ -58,6 +60,7 @@ impl Timeline {
         }
         let (names, rest) = (short_names(&selection.functions), trace.rest);
         let (program, overhead) = (Program::of(selection)?, Overhead::of(selection.profile)?);
+        let sampler_stall_ns = sampler_stall_ns(selection.profile)?;
         let communication = Communication::new(selection, &trace)?;
         let has_holes = selection.profile.has_holes()?;
         let obstacle = obstacle(&trace, has_holes);
@@ -93,7 +96,7 @@ impl Timeline {
             }
             if obstacle.is_none() {
                 let scene = Scene::new(&activity, &trace, &names, &stretch, program, scale);
-                let (kept, ours) = scene.items(overhead)?;
+                let (kept, ours) = scene.items(overhead, sampler_stall_ns)?;
                 items.extend(kept);
                 withheld |= ours;
                 // Where one stream waits for a collective in another, the GPU need not be shared.

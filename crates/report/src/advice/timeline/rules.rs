@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use warplens_store::Profile;
 use warplens_store::read::Result;
 
 use super::Stretch;
 use super::host_code::name_host_code;
-use crate::advice::idle::{Activity, Causes, FRAMEWORK_GAP_NS, TINY_BYTES, Tally};
+use super::overhead::Overhead;
+use crate::advice::idle::{Activity, Causes, TINY_BYTES, Tally};
 use crate::advice::origin::Program;
 use crate::advice::trace::{Call, Op, Trace};
 use crate::advice::whose::describe_calls;
@@ -30,47 +30,6 @@ const MIN_LOADING_NS: f64 = 1e9;
 const MIN_SHARE_OF_LOADING: f64 = 0.2;
 /// Bytes a nanosecond over PCIe 5.0 ×16, which pinned copies come close to.
 const PINNED_RATE: f64 = 64.0;
-/// Hot spots take about 60 ms to switch off.
-const SWITCHING_NS: f64 = 100e6;
-/// Their sampler takes about half a second to make, which `--source` does between launches.
-const HANDOVER_NS: f64 = 2e9;
-/// Setting a sampler up holds a launch for 1.5 s on a slow host, and ending a burst for less.
-const SAMPLER_STALL_NS: f64 = 3e9;
-
-/// A flag of the run that adds to the host's time between launches.
-#[derive(Clone, Copy)]
-pub(super) struct Overhead {
-    flag: &'static str,
-    /// Gaps of up to this long may be its doing.
-    longest_ns: f64,
-}
-
-impl Overhead {
-    pub fn of(profile: &Profile) -> Result<Option<Self>> {
-        let asked = |setting| profile.requested(setting).map(|values| !values.is_empty());
-        let selects = asked("kernel-name")? || asked("nvtx-include")? || asked("launch-count")?;
-        let (flag, longest_ns) = if asked("source")? {
-            ("--source", HANDOVER_NS)
-        } else if asked("hotspots")? && (selects || asked("launch-skip")?) {
-            ("--hotspots", SWITCHING_NS)
-        } else if asked("args")? || profile.has_arguments()? || profile.has_shapes()? {
-            ("--args", FRAMEWORK_GAP_NS)
-        } else if asked("stacks")? || profile.has_stacks()? {
-            ("--stacks", FRAMEWORK_GAP_NS)
-        } else {
-            return Ok(None);
-        };
-        Ok(Some(Self { flag, longest_ns }))
-    }
-
-    pub fn note(self) -> String {
-        format!(
-            "The GPU waited for the host, but `{}` slows the host; record without it to see whether \
-             the program does that too.",
-            self.flag
-        )
-    }
-}
 
 pub(super) struct Scene<'a> {
     pub activity: &'a Activity<'a>,
@@ -97,12 +56,20 @@ impl<'a> Scene<'a> {
     }
 
     /// The advice, and whether some was left out because `overhead` may be its cause.
-    pub fn items(&self, overhead: Option<Overhead>) -> Result<(Vec<Item>, bool)> {
-        let on_host = [self.synchronization(), self.launch_bound()?, self.host_gaps(0.0)?];
+    pub fn items(
+        &self,
+        overhead: Option<Overhead>,
+        sampler_stall_ns: f64,
+    ) -> Result<(Vec<Item>, bool)> {
+        // A single stall of up to this long may be our own doing.
+        let own_stall_ns =
+            if self.stretch.follows_counters { f64::INFINITY } else { sampler_stall_ns };
+        let on_host =
+            [self.synchronization(), self.launch_bound()?, self.host_gaps(0.0, own_stall_ns)?];
         let mut items: Vec<_> = on_host.into_iter().flatten().collect();
         let found = items.len();
         if let Some(Overhead { longest_ns, .. }) = overhead {
-            items = Vec::from_iter(self.host_gaps(longest_ns)?);
+            items = Vec::from_iter(self.host_gaps(longest_ns, own_stall_ns)?);
         }
         let withheld = items.len() < found;
         let others = [
@@ -110,7 +77,7 @@ impl<'a> Scene<'a> {
             self.tiny_copies(),
             self.allocations(),
             self.page_faults()?,
-            self.first_use()?,
+            self.first_use(own_stall_ns)?,
         ];
         items.extend(others.into_iter().flatten());
         for item in &mut items {
@@ -217,19 +184,6 @@ impl<'a> Scene<'a> {
         }
         self.recurs(hidden, MIN_SHARE_OF_WAITS)
             .then(|| self.priced(item.seen(evidence), hidden.total))
-    }
-
-    /// A single stall of up to this long may be our own doing.
-    pub fn own_stall_ns(&self) -> Result<f64> {
-        let profile = self.activity.selection.profile;
-        let has_sampler = profile.requested("set")?.iter().any(|set| set == "quick")
-            || !profile.requested("hotspots")?.is_empty()
-            || !profile.requested("source")?.is_empty();
-        Ok(match (self.stretch.follows_counters, has_sampler) {
-            (true, _) => f64::INFINITY,
-            (false, true) => SAMPLER_STALL_NS,
-            (false, false) => 0.0,
-        })
     }
 
     fn pageable_copies(&self) -> Option<Item> {
@@ -347,12 +301,11 @@ impl<'a> Scene<'a> {
         Ok(Some(item.seen(worst).saving(delays.total, wall)))
     }
 
-    fn first_use(&self) -> Result<Option<Item>> {
+    fn first_use(&self, own_stall_ns: f64) -> Result<Option<Item>> {
         let Stretch { span, repeating, .. } = self.stretch;
         let mut loads = self.activity.loads();
         let wall = self.activity.selection.profile.run()?.wall_ns.unwrap_or(0).max(span.end) as f64;
         let idle = |load: &(_, _)| self.activity.idle_in(load.0) as f64;
-        let own_stall_ns = self.own_stall_ns()?;
         loads.retain(|load| idle(load) >= own_stall_ns);
         let at_all = loads.iter().map(idle).sum::<f64>();
         let slows_start = at_all >= MIN_LOADING_NS.max(wall * MIN_SHARE_OF_LOADING);

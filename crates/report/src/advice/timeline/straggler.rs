@@ -81,10 +81,6 @@ impl<'a> Side<'a> {
         Self { name, member, activity, span, computing, idle, queued: queued as f64, kernels }
     }
 
-    fn shares_gpu_with(&self, other: &Self) -> bool {
-        self.member.device.is_some() && self.member.device == other.member.device
-    }
-
     /// The mean clock of its SMs at work in MHz, and the last reason for which that was lowered.
     fn clock(&self, selection: &Selection<'_>) -> Result<Option<(f64, Option<String>)>> {
         let (mut sum, mut readings, mut throttle) = (0.0, 0.0, None);
@@ -111,8 +107,11 @@ pub(super) fn causes(
     program: Program,
 ) -> Result<Vec<Why>> {
     let mut found = Vec::new();
-    let in_turn =
-        if late.shares_gpu_with(other) { (late.queued - other.queued).max(0.0) } else { 0.0 };
+    let in_turn = if share_gpu(late.member, other.member) {
+        (late.queued - other.queued).max(0.0)
+    } else {
+        0.0
+    };
     if in_turn >= waiting * MIN_SHARE {
         found.push(turns(late, other, in_turn));
     }
@@ -127,20 +126,34 @@ pub(super) fn causes(
     Ok(found)
 }
 
-/// The cause of `waiting` nanoseconds where each of the two is last about as often.
-pub(super) fn common_cause(one: &Side<'_>, other: &Side<'_>, waiting: f64) -> Option<Why> {
-    let time = one.queued;
-    let evidence = format!(
-        "The work of {} had been launched, and waited {} for its turn.",
-        one.name,
-        duration(time)
-    );
-    (one.shares_gpu_with(other) && time >= waiting * MIN_SHARE).then(|| Why {
-        clause: "which changes as they take turns on one GPU".to_owned(),
-        evidence: vec![evidence],
-        next_step: OWN_GPU.to_owned(),
-        time,
-    })
+pub(super) fn share_gpu(one: Member, other: Member) -> bool {
+    one.device.is_some() && one.device == other.device
+}
+
+/// The cause of `waiting` nanoseconds where each of two ranks is last about as often. `sharing` is
+/// one of them, if they have one GPU.
+pub(super) fn common_cause(sharing: Option<&Side<'_>>, waiting: f64) -> Why {
+    match sharing.filter(|it| it.queued >= waiting * MIN_SHARE) {
+        Some(one) => Why {
+            clause: "which changes as they take turns on one GPU".to_owned(),
+            evidence: vec![format!(
+                "The work of {} had been launched, and waited {} for its turn.",
+                one.name,
+                duration(one.queued)
+            )],
+            next_step: OWN_GPU.to_owned(),
+            time: one.queued,
+        },
+        None => Why {
+            clause: "which changes from one to the next".to_owned(),
+            evidence: Vec::new(),
+            next_step:
+                "No one rank is slow, so make each step's work alike on all: batch inputs by \
+                length, and let ranks log, save and collect garbage in the same steps."
+                    .to_owned(),
+            time: waiting,
+        },
+    }
 }
 
 /// A collective that waits holds the GPU for the rest of its turn, and so makes the other rank late.
