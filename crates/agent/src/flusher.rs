@@ -52,7 +52,7 @@ impl Flusher {
         loop {
             let now = monotonic_ns();
             let due = next_flush.min(session.window.next_edge(now)).min(now + LOOK_EVERY_NS);
-            thread::park_timeout(Duration::from_nanos(due.saturating_sub(now)));
+            session.journal.wait(Duration::from_nanos(due.saturating_sub(now)));
             match session.ending.stage() {
                 Stage::Running => {
                     if std::mem::take(&mut self.has_finished) {
