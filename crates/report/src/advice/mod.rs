@@ -77,12 +77,8 @@ impl Advice {
             return Err(nothing_left(selection)?);
         }
         let results = Results::of(selection, &shapes)?;
-        Self::of(
-            selection,
-            Timeline::gather(selection, &Loops::find(selection)?)?,
-            &shapes,
-            &results,
-        )
+        let loops = Loops::find(selection)?;
+        Self::of(selection, Timeline::gather(selection, || Ok(&loops))?, &shapes, &results)
     }
 
     pub(crate) fn of(

@@ -11,6 +11,7 @@ mod steady;
 use std::collections::BTreeSet;
 use std::{io, thread};
 
+use once_cell::sync::OnceCell;
 use warplens_store::read::{CaptureWindows, GpuWork, Result, Run, Selection};
 use warplens_store::{Profile, Provenance};
 
@@ -40,6 +41,9 @@ pub(crate) const VIEW: View = View {
     is_of_owners: false,
     ignores: &[],
 };
+
+/// A smaller profile is read sooner than more connections to it are opened.
+const MIN_BYTES_FOR_THREADS: u64 = 1 << 20;
 
 /// People get the top rows of each section. Programs get all, unless those are of single launches.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,14 +154,17 @@ impl Sink for Section {
 
 impl Summary {
     pub fn gather(selection: &Selection<'_>, audience: Audience) -> Result<Self> {
-        let loops = &Loops::find(selection)?;
+        // The first thread to need the loops finds them, and the others wait for it.
+        let found = &OnceCell::new();
+        let loops = move |it: &Selection<'_>| found.get_or_try_init(|| Loops::find(it));
         // There are as many calls as launches, and the timeline needs both in order of time.
         thread::scope(|scope| {
             let calls = meanwhile(scope, selection, move |selection| calls(selection, audience));
             let timeline =
-                meanwhile(scope, selection, |selection| Timeline::gather(selection, loops));
+                meanwhile(scope, selection, move |it| Timeline::gather(it, || loops(it)));
             let owners =
-                meanwhile(scope, selection, move |it| owners::sections(it, loops, audience));
+                meanwhile(scope, selection, move |it| owners::sections(it, loops(it)?, audience));
+            let loops = loops(selection)?;
             let mut summary = Self::gather_with(selection, audience, loops, calls, timeline)?;
             summary.sections.splice(..0, owners()?);
             Ok(summary)
@@ -290,7 +297,7 @@ impl Summary {
 }
 
 /// Starts `read` on a thread and connection of its own, and returns the way to its result. If that
-/// fails, it is done again in place, which gives the error.
+/// fails, it is done again in place, which gives the error. A small profile is only read in place.
 fn meanwhile<'scope, T: Send + 'scope>(
     scope: &'scope thread::Scope<'scope, '_>,
     selection: &'scope Selection<'_>,
@@ -298,7 +305,9 @@ fn meanwhile<'scope, T: Send + 'scope>(
 ) -> impl FnOnce() -> Result<T> {
     let (path, chosen) = (selection.profile.path(), selection.on(()));
     let apart = move || read(&chosen.on(&Profile::open(path).ok()?)).ok();
-    let reader = thread::Builder::new().spawn_scoped(scope, apart).ok();
+    let is_small = path.metadata().is_ok_and(|file| file.len() < MIN_BYTES_FOR_THREADS);
+    let reader =
+        (!is_small).then(|| thread::Builder::new().spawn_scoped(scope, apart).ok()).flatten();
     move || reader.and_then(|reader| reader.join().ok()?).map_or_else(|| read(selection), Ok)
 }
 

@@ -47,9 +47,13 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub fn gather(selection: &Selection<'_>, loops: &Loops) -> Result<Self> {
+    /// It asks for the loops once it has read the trace, so that they can be found meanwhile.
+    pub fn gather<'a>(
+        selection: &Selection<'_>,
+        loops: impl FnOnce() -> Result<&'a Loops>,
+    ) -> Result<Self> {
         let mut timeline = Self::default();
-        let trace = Trace::read(selection)?;
+        let (trace, loops) = (Trace::read(selection)?, loops()?);
         let windows = CaptureWindows::read(selection)?;
         let mut processes: Vec<_> = trace.ops.chunk_by(|a, b| a.process == b.process).collect();
         processes.sort_by_cached_key(|ops| -ops.iter().map(|op| op.end - op.start).sum::<i64>());
