@@ -95,10 +95,13 @@ fn function_names(module: &str, offsets: &BTreeSet<u64>) -> Option<HashMap<u64, 
     if size(".debug_info") > least {
         return None;
     }
+    // A search of a slice takes half as long as one of the set.
+    let offsets: Vec<_> = offsets.iter().copied().collect();
     let mut names = HashMap::new();
     for symbol in if size(".symtab") > 0 { file.symbols() } else { file.dynamic_symbols() } {
-        let code = symbol.address()..symbol.address().saturating_add(symbol.size());
-        let mut inside = offsets.range(code).peekable();
+        let later = &offsets[offsets.partition_point(|&it| it < symbol.address())..];
+        let mut inside =
+            later.iter().take_while(|&it| it - symbol.address() < symbol.size()).peekable();
         if inside.peek().is_some()
             && symbol.kind() == SymbolKind::Text
             && let Ok(raw) = symbol.name()

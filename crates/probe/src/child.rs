@@ -17,6 +17,9 @@ const ANSWER_MARK: &str = "warplens-probe: ";
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a process that was killed is waited for when nothing depends on its end.
 const BRIEF_GRACE: Duration = Duration::from_millis(20);
+/// Between two looks at whether a process has ended.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 const MAX_LINE_BYTES: u64 = 64 << 20;
 /// With this many unread, the child has to wait.
 const MAX_ANSWERS: usize = 1024;
@@ -166,10 +169,12 @@ impl Drop for Child {
 
 /// Waits for a process to end, up to a limit: one stuck inside the driver cannot even be killed.
 pub fn wait(process: &mut process::Child, limit: Duration) -> Option<ExitStatus> {
-    let deadline = Instant::now() + limit;
+    let began = Instant::now();
     loop {
+        // Most end at once, and a run waits for those.
+        let pause = (began.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         match process.try_wait() {
-            Ok(None) if Instant::now() < deadline => thread::sleep(Duration::from_millis(2)),
+            Ok(None) if began.elapsed() < limit => thread::sleep(pause),
             ended => return ended.ok().flatten(),
         }
     }
