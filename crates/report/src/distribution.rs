@@ -17,12 +17,25 @@ const MIN_QUARTER: usize = 10;
 const MIN_DRIFT_PERCENT: f64 = 10.0;
 
 /// One timed launch.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct Sample {
     pub duration: i64,
     pub start: i64,
     /// Its `Launch::config`. Launches of different shapes do different work.
     pub shape: i64,
+}
+
+/// As much of a [`Sample`] as tells whether it is an outlier. Millions may be held.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    duration: i64,
+    shape: i64,
+}
+
+impl Candidate {
+    fn of(&Sample { duration, shape, .. }: &Sample) -> Self {
+        Self { duration, shape }
+    }
 }
 
 /// Every launch while there is room, and then a uniform sample of them, beside the longest.
@@ -31,7 +44,7 @@ pub(crate) struct Distribution {
     room: usize,
     seen: u64,
     samples: Vec<Sample>,
-    longest: BinaryHeap<Reverse<Sample>>,
+    longest: BinaryHeap<Reverse<Candidate>>,
 }
 
 /// The launches that took far longer than is usual.
@@ -68,10 +81,13 @@ impl Distribution {
             return;
         }
         if self.longest.is_empty() {
-            self.longest = self.samples.iter().copied().map(Reverse).collect();
+            self.longest = self.samples.iter().map(Candidate::of).map(Reverse).collect();
         }
-        if let Some(mut least) = self.longest.peek_mut().filter(|least| least.0 < sample) {
-            least.0 = sample;
+        // Many launches take exactly as long as each other, and a tie is not worth a sift.
+        if let Some(mut least) = self.longest.peek_mut()
+            && least.0.duration < sample.duration
+        {
+            least.0 = Candidate::of(&sample);
         }
         // Reservoir sampling. A hash makes it the same each time, and blind to a loop's period.
         let place = FixedState::default().hash_one(self.seen) % self.seen;
@@ -87,22 +103,22 @@ impl Distribution {
     /// `None` if nothing was timed, or there may be more than were kept.
     pub fn outliers(&self) -> Option<Outliers> {
         let limit = self.median()? * OUTLIER_FACTOR;
-        let is_long = |sample: &Sample| sample.duration as f64 > limit;
-        let candidates = match self.longest.peek() {
+        let is_long = |launch: &Candidate| launch.duration as f64 > limit;
+        let candidates: Vec<_> = match self.longest.peek() {
             Some(least) if is_long(&least.0) => return None,
-            Some(_) => &self.longest.iter().map(|it| it.0).collect(),
-            None => &self.samples,
+            Some(_) => self.longest.iter().map(|it| it.0).collect(),
+            None => self.samples.iter().map(Candidate::of).collect(),
         };
         let usual: BTreeMap<_, _> =
             self.by_shape().iter().map(|(&shape, samples)| (shape, median(samples))).collect();
-        let is_unusual = |sample: &Sample| {
-            let usual = usual.get(&sample.shape).copied().flatten();
-            usual.is_some_and(|usual| sample.duration as f64 > usual * OUTLIER_FACTOR)
+        let is_unusual = |launch: &Candidate| {
+            let usual = usual.get(&launch.shape).copied().flatten();
+            usual.is_some_and(|usual| launch.duration as f64 > usual * OUTLIER_FACTOR)
         };
         let mut outliers = Outliers { count: 0, total: 0 };
-        for sample in candidates.iter().filter(|it| is_long(it) && is_unusual(it)) {
+        for launch in candidates.iter().filter(|it| is_long(it) && is_unusual(it)) {
             outliers.count += 1;
-            outliers.total = outliers.total.saturating_add(sample.duration);
+            outliers.total = outliers.total.saturating_add(launch.duration);
         }
         Some(outliers)
     }
