@@ -95,7 +95,7 @@ fn function_names(module: &str, offsets: &BTreeSet<u64>) -> Option<HashMap<u64, 
     if size(".debug_info") > least {
         return None;
     }
-    // A search of a slice takes half as long as one of the set.
+    // Every symbol is searched for, and in the set that took a third of the whole lookup.
     let offsets: Vec<_> = offsets.iter().copied().collect();
     let mut names = HashMap::new();
     for symbol in if size(".symtab") > 0 { file.symbols() } else { file.dynamic_symbols() } {
