@@ -50,14 +50,14 @@ impl Flusher {
         let period = if session.plan.live { LIVE_FLUSH_EVERY_NS } else { FLUSH_EVERY_NS };
         let mut next_flush = monotonic_ns() + period;
         loop {
-            let now = monotonic_ns();
-            let due = next_flush.min(session.window.next_edge(now)).min(now + LOOK_EVERY_NS);
-            session.journal.wait(Duration::from_nanos(due.saturating_sub(now)));
+            if session.ending.stage() == Stage::Running {
+                let now = monotonic_ns();
+                let due = next_flush.min(session.window.next_edge(now)).min(now + LOOK_EVERY_NS);
+                thread::park_timeout(Duration::from_nanos(due.saturating_sub(now)));
+            }
             match session.ending.stage() {
                 Stage::Running => {
-                    if std::mem::take(&mut self.has_finished) {
-                        tracer.report_resumption();
-                    }
+                    self.report_resumption();
                     session.control_poller.follow(
                         session,
                         || self.end_window(),
@@ -93,8 +93,17 @@ impl Flusher {
         tracer.each(Feature::end_window);
     }
 
+    /// Says so once, if the process has lived on after its last flush.
+    fn report_resumption(&mut self) {
+        if std::mem::take(&mut self.has_finished) {
+            self.tracer.report_resumption();
+        }
+    }
+
     fn finish(&mut self, stage: Stage) {
         log::debug!("ending: {stage:?}");
+        // It may have resumed and come to its end before this thread had a turn.
+        self.report_resumption();
         let session = self.tracer.services.session;
         let grace_ends = monotonic_ns() + if stage == Stage::Exiting { EXIT_GRACE_NS } else { 0 };
         // CUPTI may be locked by the very thread that is ending, so write what we have first.

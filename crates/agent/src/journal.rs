@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -26,9 +26,6 @@ pub(crate) struct Journal {
     dropped: AtomicU64,
     written_at: AtomicU64,
     thread: OnceLock<Thread>,
-    /// Whether that thread was woken since it last waited. Its own token would not do: a write
-    /// parks it too, which uses the token up.
-    is_woken: AtomicBool,
 }
 
 impl Journal {
@@ -39,7 +36,6 @@ impl Journal {
             dropped: AtomicU64::new(0),
             written_at: AtomicU64::new(monotonic_ns()),
             thread: OnceLock::new(),
-            is_woken: AtomicBool::new(false),
         }
     }
 
@@ -50,16 +46,7 @@ impl Journal {
 
     /// Wakes the writing thread, and returns whether there is one. It is safe in a signal handler.
     pub(crate) fn wake(&self) -> bool {
-        self.is_woken.store(true, Ordering::Release);
         self.thread.get().map(Thread::unpark).is_some()
-    }
-
-    /// Rests the writing thread until it is woken, or for this long at most.
-    pub(crate) fn wait(&self, timeout: Duration) {
-        if !self.is_woken.load(Ordering::Relaxed) {
-            thread::park_timeout(timeout);
-        }
-        self.is_woken.swap(false, Ordering::Acquire);
     }
 
     /// Writes in another folder from now on.
@@ -78,7 +65,7 @@ impl Journal {
         let full = pending.bytes() > WRITE_AT_BYTES;
         drop(pending);
         match self.thread.get() {
-            Some(_) if full => _ = self.wake(),
+            Some(thread) if full => thread.unpark(),
             None if full || self.is_stale() => self.write(&Batch::default()),
             _ => {}
         }
@@ -161,26 +148,4 @@ fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
         thread::sleep(Duration::from_millis(1));
     }
     None
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Instant;
-
-    use super::*;
-
-    #[test]
-    fn a_write_does_not_use_up_a_wake() {
-        const DEADLINE: Duration = Duration::from_secs(30);
-        let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::new(Writer::create(folder.path(), "1", &Plan::default()).unwrap());
-        journal.hand_to(thread::current());
-        let began = Instant::now();
-        for _ in 0..20 {
-            journal.wake();
-            journal.write_now(&Record::Resumed);
-            journal.wait(DEADLINE);
-            assert!(began.elapsed() < DEADLINE, "the wait ran out");
-        }
-    }
 }

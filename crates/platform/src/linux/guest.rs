@@ -5,8 +5,9 @@ use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{io, mem, thread};
+use std::{io, mem, panic};
 
 use super::signals::Signals;
 pub use crate::shared::EndHooks;
@@ -36,11 +37,14 @@ pub fn with_private_descriptors(mut work: impl FnMut() + Send) {
         work();
     };
     let mask = program_signals().block();
-    let spawned =
-        thread::scope(|scope| thread::Builder::new().spawn_scoped(scope, isolated).is_ok());
+    // A scope would wait by parking the caller, which uses up a wake that is meant for it.
+    // SAFETY: the thread is joined at once, so it does not outlive what it borrows.
+    let ended = unsafe { thread::Builder::new().spawn_unchecked(isolated) }.map(JoinHandle::join);
     mask.restore();
-    if !spawned {
-        work();
+    match ended {
+        Ok(Ok(())) => {}
+        Ok(Err(payload)) => panic::resume_unwind(payload),
+        Err(_) => work(),
     }
 }
 
@@ -172,5 +176,22 @@ impl Shim {
     /// As [`Self::guard_signals`], in a process that so far only annotates.
     pub fn guard_before_cuda(self) {
         self.guard_signals();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn work_with_private_descriptors_does_not_use_up_a_wake() {
+        const DEADLINE: Duration = Duration::from_secs(30);
+        let began = Instant::now();
+        thread::current().unpark();
+        with_private_descriptors(|| thread::sleep(Duration::from_millis(20)));
+        thread::park_timeout(DEADLINE);
+        assert!(began.elapsed() < DEADLINE, "the wait ran out");
     }
 }
