@@ -135,10 +135,12 @@ impl<'a> Kernels<'a> {
         shapes: &'a LaunchShapes,
     ) -> Result<Self> {
         let (surroundings, gpus) = (&timeline.surroundings, selection.device_count().max(1) as f64);
-        let kernel_time = shapes.iter().map(|(_, it)| it.estimate() as f64 / gpus).sum::<f64>();
-        let added =
-            shapes.iter().map(|(id, it)| it.estimate() as f64 * surroundings.added_share(id));
-        let added = added.sum::<f64>() / gpus;
+        // Whole nanoseconds give the same sum in any order, and the shapes come in none.
+        let sum = |share: &dyn Fn(i64) -> f64| {
+            let times = shapes.iter().map(|(id, it)| (it.estimate() as f64 * share(id)).round());
+            times.sum::<f64>() / gpus
+        };
+        let (kernel_time, added) = (sum(&|_| 1.0), sum(&|id| surroundings.added_share(id)));
         // The loop's share of idle time says nothing of the start-up before it.
         let start_up = timeline.start_up_kernel_ns.min(added);
         let share = timeline.kernel_share.filter(|&it| it > 0.0).unwrap_or(1.0);

@@ -75,6 +75,16 @@ fn a_dependent_launch_is_not_faulted_for_waiting() {
 }
 
 #[test]
+fn savings_are_the_same_each_time_to_the_last_digit() {
+    let savings = || Vec::from_iter(items("dependent-launch").iter().map(|it| it.saving_percent));
+    let first = savings();
+    assert!(first.iter().any(Option::is_some));
+    for _ in 0..20 {
+        assert_eq!(savings(), first);
+    }
+}
+
+#[test]
 fn managed_memory_gets_its_host_code_and_its_faults_and_no_blame_for_a_needed_wait() {
     for name in ["managed", "managed-counted"] {
         assert_eq!(rules(&items(name)), [Rule::HostGaps, Rule::PageFaults], "{name}");
