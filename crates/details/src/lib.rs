@@ -2,7 +2,7 @@
 //!
 //! - A [`Signature`] turns a parameter block into [`Argument`]s.
 //! - A [`Shape`] comes from a library's log of a call, or is inferred from arguments.
-//! - [`Symbols`] turns addresses into [`Line`]s, of which [`calling_line`] picks the user's.
+//! - [`lines_at`] turns addresses into [`Line`]s, of which [`calling_line`] picks the user's.
 //! - [`CubinLines`] gives the source line of a GPU instruction, and a [`Disassembly`] its text.
 //!
 //! ```
@@ -27,4 +27,4 @@ pub use arguments::{Argument, Signature};
 pub use cubin::CubinLines;
 pub use disassembly::{Disassembly, Listing, parse_listing};
 pub use shapes::{Shape, UnknownFormat};
-pub use symbols::{Line, Symbols, calling_line};
+pub use symbols::{Line, calling_line, lines_at};

@@ -1,9 +1,7 @@
 //! From addresses to lines, and from a stack to the line that a user wrote.
 
-use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::path::Path;
-use std::rc::Rc;
 
 use addr2line::Loader;
 use object::read::elf::ElfFile64;
@@ -28,66 +26,47 @@ pub struct Line {
     pub module: Option<String>,
 }
 
-/// The symbols and debugging information of one file of machine code.
-pub struct Symbols {
-    module: String,
-    source: Source,
-}
-
-enum Source {
-    Debugging(Box<Loader>),
-    /// The function at each of the offsets that were asked for.
-    Names(HashMap<u64, Rc<str>>),
-}
-
-impl Symbols {
-    /// Gets ready for these offsets. A file that is gone, or is not the build that ran, knows no names.
-    pub fn open(module: &str, recorded_stamp: Option<u64>, offsets: &BTreeSet<u64>) -> Self {
-        let is_same = recorded_stamp.is_some() && stamp(Path::new(module)) == recorded_stamp;
-        let read = || match function_names(module, offsets) {
-            Some(names) => Some(Source::Names(names)),
-            None => Some(Source::Debugging(Loader::new(module).ok()?.into())),
-        };
-        let source = is_same.then(read).flatten().unwrap_or(Source::Names(HashMap::new()));
-        Self { module: module.to_owned(), source }
-    }
-
-    /// The line at an offset, and then those that it was inlined into. There is always one.
-    pub fn lines(&self, offset: u64) -> Vec<Line> {
-        let blank = Line { module: Some(self.module.clone()), ..Line::default() };
-        let loader = match &self.source {
-            Source::Debugging(loader) => loader,
-            Source::Names(names) => {
-                return vec![Line {
-                    function: names.get(&offset).map(|name| name.to_string()),
-                    ..blank
-                }];
-            }
-        };
-        let mut lines = Vec::new();
-        if let Ok(mut frames) = loader.find_frames(offset) {
-            while let Ok(Some(frame)) = frames.next() {
-                let (name, place) = (frame.function.as_ref(), frame.location.as_ref());
-                lines.push(Line {
-                    function: name.and_then(|name| name.raw_name().ok()).map(|raw| readable(&raw)),
-                    file: place.and_then(|place| place.file).map(str::to_owned),
-                    line: place.and_then(|place| place.line),
-                    ..blank.clone()
-                });
-            }
+/// For each of these offsets in a file of machine code, which must be sorted: its line, and then
+/// those that it was inlined into. There is always one. A file that is gone, or is not the build
+/// that ran, knows no names.
+pub fn lines_at(module: &str, recorded_stamp: Option<u64>, offsets: &[u64]) -> Vec<Vec<Line>> {
+    let blank = Line { module: Some(module.to_owned()), ..Line::default() };
+    if recorded_stamp.is_some() && stamp(Path::new(module)) == recorded_stamp {
+        if let Some(names) = function_names(module, offsets) {
+            let line = |function| vec![Line { function, ..blank.clone() }];
+            return names.into_iter().map(line).collect();
         }
-        let mut last = lines.pop().unwrap_or(blank);
-        last.function = last.function.or_else(|| loader.find_symbol(offset).map(readable));
-        lines.push(last);
-        lines
+        if let Ok(loader) = Loader::new(module) {
+            return offsets.iter().map(|&offset| inlined_lines(&loader, offset, &blank)).collect();
+        }
     }
+    vec![vec![blank]; offsets.len()]
 }
 
-/// The functions at some offsets, unless the file has lines to give.
+fn inlined_lines(loader: &Loader, offset: u64, blank: &Line) -> Vec<Line> {
+    let mut lines = Vec::new();
+    if let Ok(mut frames) = loader.find_frames(offset) {
+        while let Ok(Some(frame)) = frames.next() {
+            let (name, place) = (frame.function.as_ref(), frame.location.as_ref());
+            lines.push(Line {
+                function: name.and_then(|name| name.raw_name().ok()).map(|raw| readable(&raw)),
+                file: place.and_then(|place| place.file).map(str::to_owned),
+                line: place.and_then(|place| place.line),
+                ..blank.clone()
+            });
+        }
+    }
+    let mut last = lines.pop().unwrap_or_else(|| blank.clone());
+    last.function = last.function.or_else(|| loader.find_symbol(offset).map(readable));
+    lines.push(last);
+    lines
+}
+
+/// The function at each offset, unless the file has lines to give.
 ///
 /// The user is waiting, and PyTorch's libraries have half a million symbols, so they are passed over
 /// once and not sorted. Such a library's little debugging information is of code that it borrowed.
-fn function_names(module: &str, offsets: &BTreeSet<u64>) -> Option<HashMap<u64, Rc<str>>> {
+fn function_names(module: &str, offsets: &[u64]) -> Option<Vec<Option<String>>> {
     let data = ReadCache::new(File::open(module).ok()?);
     let file = ElfFile64::<Endianness, _>::parse(&data).ok()?;
     let size = |name| file.section_by_name(name).map_or(0, |section| section.size());
@@ -95,23 +74,20 @@ fn function_names(module: &str, offsets: &BTreeSet<u64>) -> Option<HashMap<u64, 
     if size(".debug_info") > least {
         return None;
     }
-    // Every symbol is searched for, and in the set that took a third of the whole lookup.
-    let offsets: Vec<_> = offsets.iter().copied().collect();
-    let mut names = HashMap::new();
+    let mut names: Vec<Option<String>> = vec![None; offsets.len()];
     for symbol in if size(".symtab") > 0 { file.symbols() } else { file.dynamic_symbols() } {
-        let later = &offsets[offsets.partition_point(|&it| it < symbol.address())..];
-        let mut inside =
-            later.iter().take_while(|&it| it - symbol.address() < symbol.size()).peekable();
-        if inside.peek().is_some()
+        let first = offsets.partition_point(|&it| it < symbol.address());
+        let inside =
+            offsets[first..].iter().take_while(|&it| it - symbol.address() < symbol.size()).count();
+        if inside > 0
             && symbol.kind() == SymbolKind::Text
             && let Ok(raw) = symbol.name()
         {
-            let name: Rc<str> = readable(raw).into();
-            for &offset in inside {
+            let name = readable(raw);
+            for known in &mut names[first..][..inside] {
                 // Of a function's aliases, as `read` and `__libc_read`, the shortest is the usual one.
-                let known = names.entry(offset).or_insert_with(|| Rc::clone(&name));
-                if name.len() < known.len() {
-                    *known = Rc::clone(&name);
+                if known.as_ref().is_none_or(|known| name.len() < known.len()) {
+                    *known = Some(name.clone());
                 }
             }
         }

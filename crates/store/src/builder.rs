@@ -197,6 +197,12 @@ impl Builder {
         Ok(self.folder.read_slice(&mut self.destination))
     }
 
+    /// Starts to look up the symbols of the frames so far in the background, which shortens
+    /// [`Self::finish`]. Only the first call does anything.
+    pub fn look_up_symbols_ahead(&mut self) {
+        self.destination.sink.look_up_symbols_ahead();
+    }
+
     /// Makes sure that [`Self::take_in`] is not caught up until it has all that is written by now.
     pub fn look_everywhere(&mut self) {
         // If the folder is gone, each unfinished stream says so, and what was read is still saved.

@@ -250,6 +250,13 @@ impl Sink {
         })
     }
 
+    /// Starts to look up the symbols of the frames so far. [`Self::resolve`] does what is left.
+    pub fn look_up_symbols_ahead(&mut self) {
+        if let Err(error) = self.tables.symbols.look_ahead(&self.db) {
+            self.halt(Halt::Failed(error));
+        }
+    }
+
     /// Does the work that needs every record, and returns what that brought to light.
     pub fn resolve(&mut self) -> Vec<Finding> {
         self.commit();

@@ -53,6 +53,7 @@ pub(crate) struct Tables {
     pub codes: Codes,
     owners: owners::Owners,
     host: host::HostSamples,
+    pub symbols: stacks::Symbols,
 }
 
 impl Tables {
@@ -210,12 +211,12 @@ impl Tables {
     }
 
     /// Settles what depends on records that may come in any order. The user is waiting by now.
-    pub fn resolve(&self, db: &Connection) -> Result<Vec<Finding>> {
+    pub fn resolve(&mut self, db: &Connection) -> Result<Vec<Finding>> {
         ranges::resolve_clones(db)?;
         child_graphs::resolve(db)?;
         framework_ranges::resolve(db)?;
         collectives::resolve(db)?;
-        stacks::resolve(db)?;
+        self.symbols.resolve(db)?;
         migrations::resolve(db)?;
         let others = [
             migrations::lost_records(db)?,

@@ -1,8 +1,51 @@
-//! The frames of stacks, whose symbols are looked up once the program has ended.
+//! The frames of stacks, whose symbols are looked up once their processes have ended.
+
+use std::collections::{BTreeSet, HashMap};
+use std::thread::{self, JoinHandle};
 
 use rusqlite::{Connection, Result};
-use warplens_details::{Line, Symbols, calling_line};
+use warplens_details::{Line, calling_line, lines_at};
+use warplens_platform::launch::take_no_signals;
 use warplens_spool::details::Place;
+
+/// The path and stamp of one build of a file of machine code.
+type Module = (String, Option<i64>);
+/// The lines at the offsets of each module.
+type Found = HashMap<Module, HashMap<u64, Vec<Line>>>;
+
+/// Gives native frames their lines, and each stack its calling line.
+#[derive(Default)]
+pub(crate) struct Symbols {
+    /// A lookup that began before the end. It lacks the frames that have come since.
+    ahead: Option<JoinHandle<Found>>,
+}
+
+impl Symbols {
+    /// Starts on the frames so far, on a thread of its own, unless it has done so before.
+    pub fn look_ahead(&mut self, db: &Connection) -> Result<()> {
+        if self.ahead.is_none() {
+            let wanted = offsets_by_module(db)?;
+            let work = move || {
+                take_no_signals();
+                look_up(wanted, Found::new())
+            };
+            self.ahead = thread::Builder::new().spawn(work).ok();
+        }
+        Ok(())
+    }
+
+    pub fn resolve(&mut self, db: &Connection) -> Result<()> {
+        let ahead = self.ahead.take().and_then(|thread| thread.join().ok());
+        let found = look_up(offsets_by_module(db)?, ahead.unwrap_or_default());
+        let transaction = db.unchecked_transaction()?;
+        each_frame(db, |id, module, offset| {
+            let mut levels = (0..).zip(&found[&module][&offset]);
+            levels.try_for_each(|(level, line)| add_line(db, id, level, line))
+        })?;
+        choose_calling_lines(db)?;
+        transaction.commit()
+    }
+}
 
 pub(super) fn add_frame(db: &Connection, id: i64, place: &Place<'_>) -> Result<()> {
     match *place {
@@ -23,30 +66,38 @@ fn add_line(db: &Connection, frame: i64, level: i64, line: &Line) -> Result<()> 
         .map(drop)
 }
 
-pub(super) fn resolve(db: &Connection) -> Result<()> {
-    let transaction = db.unchecked_transaction()?;
-    look_up_symbols(db)?;
-    choose_calling_lines(db)?;
-    transaction.commit()
+fn each_frame(
+    db: &Connection,
+    mut visit: impl FnMut(i64, Module, u64) -> Result<()>,
+) -> Result<()> {
+    let mut frames = db.prepare("SELECT id, module, stamp, offset FROM _frames")?;
+    frames.query_map([], |row| row.try_into())?.try_for_each(|frame| {
+        let (id, path, stamp, offset): (_, _, _, i64) = frame?;
+        visit(id, (path, stamp), offset as u64)
+    })
 }
 
-fn look_up_symbols(db: &Connection) -> Result<()> {
-    let mut files = db.prepare("SELECT DISTINCT module, stamp FROM _frames")?;
-    let mut frames =
-        db.prepare("SELECT id, offset FROM _frames WHERE module = ? AND stamp IS ?")?;
-    for file in files.query_map([], |row| row.try_into())? {
-        let (module, stamp): (String, Option<i64>) = file?;
-        let frames = frames.query_map((&module, stamp), |row| row.try_into())?;
-        let frames: Vec<(i64, i64)> = frames.collect::<Result<_>>()?;
-        let offsets = frames.iter().map(|&(_, offset)| offset as u64).collect();
-        let symbols = Symbols::open(&module, stamp.map(|stamp| stamp as u64), &offsets);
-        for (id, offset) in frames {
-            for (level, line) in (0..).zip(symbols.lines(offset as u64)) {
-                add_line(db, id, level, &line)?;
-            }
+fn offsets_by_module(db: &Connection) -> Result<HashMap<Module, BTreeSet<u64>>> {
+    let mut offsets = HashMap::<_, BTreeSet<_>>::new();
+    each_frame(db, |_, module, offset| {
+        offsets.entry(module).or_default().insert(offset);
+        Ok(())
+    })?;
+    Ok(offsets)
+}
+
+/// Adds to `found` what it lacks of `wanted`.
+fn look_up(wanted: HashMap<Module, BTreeSet<u64>>, mut found: Found) -> Found {
+    for (module, offsets) in wanted {
+        let (path, stamp) = &module;
+        let known = found.entry(module.clone()).or_default();
+        let missing: Vec<_> = offsets.into_iter().filter(|it| !known.contains_key(it)).collect();
+        if !missing.is_empty() {
+            let lines = lines_at(path, stamp.map(|stamp| stamp as u64), &missing);
+            known.extend(missing.into_iter().zip(lines));
         }
     }
-    Ok(())
+    found
 }
 
 fn choose_calling_lines(db: &Connection) -> Result<()> {

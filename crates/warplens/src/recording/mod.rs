@@ -299,6 +299,11 @@ impl Recording {
         if let Some(progress) = progress.filter(|it| it.total_bytes != self.grown.0) {
             self.grown = (progress.total_bytes, Instant::now());
         }
+        let Seen { cuda_started, any_unflushed, .. } = self.builder.seen();
+        // After its last flush, a process takes 0.1 s or more to let go of the driver.
+        if cuda_started && !any_unflushed && !is_behind {
+            self.builder.look_up_symbols_ahead();
+        }
         self.device_watch.tend(&self.plan, &mut self.builder);
         if let Some(mut windows) = self.windows.take() {
             windows.tend(self, !is_behind);

@@ -241,6 +241,22 @@ fn stacks_are_read_from_every_cpython() {
     check_stacks(&pythons);
 }
 
+/// The lookup of symbols begins in the pause, and lacks the second process's library.
+#[test]
+fn a_process_that_starts_after_another_has_ended_gets_its_lines_too() {
+    let test_env = TestEnv::new();
+    for name in ["early", "late"] {
+        build_blas(&test_env, &format!("lib/lib{name}.so"));
+        let call = format!("ctypes.CDLL('lib{name}.so').hgemm(*[kernel('{name}')] * 2, 1, 1, 1)");
+        test_env.script(&format!("{name}.py"), &program(&format!("\n        {call}")));
+    }
+    let script = format!("{0} early.py; sleep 0.3; {0} late.py", python());
+    let ended = test_env.start_program(&["--stacks"], &["sh", "-c", &script]).wait();
+    ended.expect(0, "early 2, late 2", "");
+    let lines = "SELECT count(DISTINCT line) FROM stacks WHERE function = 'hgemm' GROUP BY module";
+    assert_eq!(ended.rows(lines), "2, 2");
+}
+
 fn check_stacks(pythons: &[&str]) {
     let test_env = TestEnv::new();
     build_blas(&test_env, "lib/libmine.so");
