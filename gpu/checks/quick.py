@@ -7,7 +7,15 @@ from harness.case import Case, check
 from harness.counters import DRAM_READ, DRAM_WRITE, INSTRUCTIONS, metrics
 from harness.machine import Failed, python_workload
 from harness.profile import Profile
-from harness.sampled import COMPARED, OCCUPANCY, Comparison, Value, bursts
+from harness.sampled import (
+    COMPARED,
+    L2_SECTORS,
+    OCCUPANCY,
+    Comparison,
+    Value,
+    bursts,
+    sectors_of_a_launch,
+)
 
 
 def sample(case: Case, program: Sequence[str], tolerated: Collection[str] = ()) -> Profile:
@@ -54,10 +62,14 @@ def saxpy(case: Case) -> None:
 def step(case: Case) -> None:
     program = python_workload("sampled_step", "torch")
     counted = count(case, [*program, "eager", "0"], *metrics(*COMPARED), timeout=60).profile
+    # Counted kernels are launched in a stream, and a graph's nodes need not have that traffic.
+    of_a_launch = sectors_of_a_launch(counted)
+    case.note(f"{of_a_launch:.0f} L2 sectors of a launch")
     for form in ("eager", "graph"):
         profile = sample(case, [*program, form, "3"])
         for metric in COMPARED:
-            found, what = Comparison(profile, counted, metric), f"{form}, {metric}"
+            slack = of_a_launch if (form, metric) == ("graph", L2_SECTORS) else 0
+            found, what = Comparison(profile, counted, metric, slack), f"{form}, {metric}"
             before = len(case.problems)
             case.note(f"{what}: {found.error(0.5):.1%}, {found.error(0.9):.1%}")
             case.between(f"{what}: median error", found.error(0.5), 0, 0.02)

@@ -46,29 +46,43 @@ def by_signature(profile: Profile, metric: str) -> dict[Signature, Value]:
     }
 
 
+def sectors_of_a_launch(counted: Profile) -> float:
+    """The L2 traffic of launching in a stream, which is nearly all that the least kernel has."""
+    return min(value.mean for value in by_signature(counted, L2_SECTORS).values())
+
+
 @dataclass(frozen=True)
 class Miss:
     signature: Signature
     time: int
     sampled: Value
     truth: float
+    # How much of `truth` the sampled launch may rightly lack.
+    slack: float
+
+    @property
+    def distance(self) -> float:
+        excess = self.sampled.mean - self.truth
+        return max(excess, -excess - self.slack, 0)
 
     @property
     def error(self) -> float:
-        return abs(self.sampled.mean - self.truth) / self.truth
+        return self.distance / self.truth
 
 
 class Comparison:
     """One metric of every launch shape, weighted by its GPU time in the sampled run."""
 
-    def __init__(self, sampled: Profile, counted: Profile, metric: str) -> None:
+    def __init__(self, sampled: Profile, counted: Profile, metric: str, slack: float = 0) -> None:
         signatures = launches(sampled)
         times: dict[Signature, int] = defaultdict(int)
         for kernel, time in sampled.rows("SELECT id, end_ns - start_ns FROM kernels"):
             times[signatures[kernel]] += time
         ours = by_signature(sampled, metric)
         truths = {key: it.mean for key, it in by_signature(counted, metric).items() if it.mean > 0}
-        misses = [Miss(key, times[key], ours[key], truths[key]) for key in ours.keys() & truths]
+        misses = [
+            Miss(key, times[key], ours[key], truths[key], slack) for key in ours.keys() & truths
+        ]
         if not misses:
             raise Failed(f"no kernel has {metric} in both profiles")
         self.misses = sorted(misses, key=lambda miss: miss.error)
@@ -85,7 +99,7 @@ class Comparison:
 
     @property
     def share_outside_uncertainty(self) -> float:
-        outside = (it for it in self.misses if it.error * it.truth > it.sampled.uncertainty)
+        outside = (it for it in self.misses if it.distance > it.sampled.uncertainty)
         return sum(miss.time for miss in outside) / self._time
 
     def costliest(self) -> list[Miss]:
