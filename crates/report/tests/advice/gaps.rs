@@ -190,7 +190,7 @@ fn a_rank_that_waits_is_named_though_the_late_one_launches_first_on_their_gpu() 
 
 #[test]
 fn a_line_that_only_loads_data_gets_no_calls_of_its_neighbours() {
-    let profile = recorded::open("tutorials", "slow");
+    let profile = recorded::open("loader", "slow");
     let (view, mut causes) = (View::named("gaps").unwrap(), BTreeSet::new());
     each_row(&profile, view, &Filter::default(), |it| {
         if it["function"] == "augment" && it["idle_ns"].as_u64().unwrap() > MS {
@@ -203,7 +203,7 @@ fn a_line_that_only_loads_data_gets_no_calls_of_its_neighbours() {
 
 #[test]
 fn bursts_are_not_blamed_for_the_time_in_a_loader() {
-    let (paths, mut text) = ([recorded::path("tutorials", "slow")], Vec::new());
+    let (paths, mut text) = ([recorded::path("loader", "slow")], Vec::new());
     let view = View::named("gaps").unwrap();
     report(&paths, view, &Filter::default(), Output::default(), &mut text).unwrap();
     let text = String::from_utf8(text).unwrap();

@@ -202,7 +202,7 @@ fn a_rank_that_waits_its_turn_on_a_shared_gpu_is_not_blamed_on_its_host() {
     };
     for (archive, name, expected) in [
         ("turns", "on-time", "rank 1, which takes turns with rank 0 on one GPU"),
-        ("tutorials", "on-time", "the last rank, which changes as they take turns on one GPU"),
+        ("turns", "changing", "the last rank, which changes as they take turns on one GPU"),
         ("tutorials", "late", "rank 1, whose host is held up in `write_log`"),
     ] {
         assert_eq!(title(archive, name), format!("Collectives wait for {expected}"));
@@ -216,8 +216,8 @@ fn removing_bank_conflicts_is_not_promised_to_beat_dram() {
     let kernels = rows_of("tutorials", "tiles", "kernels");
     let transpose = kernels.iter().find(|it| it["name"] == "transpose").unwrap();
     let left_ns = transpose["total_ns"].as_f64().unwrap() - item.saving_ns.unwrap() as f64;
-    // It reads and writes 8192² floats, and an H200 moves 4,800 bytes a nanosecond.
-    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 4800.0, "{left_ns}");
+    // It reads and writes 8192² floats, and an H100 moves 3,350 bytes a nanosecond.
+    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 3350.0, "{left_ns}");
 }
 
 #[test]
