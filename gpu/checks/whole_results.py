@@ -37,8 +37,8 @@ class Shortfall:
 SHORTFALLS: dict[str, Shortfall] = {}
 
 
-def counter_rows(case: Case, path: Path) -> list[dict[str, Any]]:
-    command = [str(case.warplens), "report", str(path), "--view", "counters", "--format", "json"]
+def view_rows(case: Case, path: Path, view: str) -> list[dict[str, Any]]:
+    command = [str(case.warplens), "report", str(path), "--view", view, "--format", "json"]
     return list(json.loads(case.succeed(case.start(command)).stdout))
 
 
@@ -48,7 +48,7 @@ def shortfall(case: Case, path: Path) -> Shortfall:
     of_graphs = set(profile.column("SELECT kernel_id FROM counters WHERE scope = 'graph'"))
     shown = {
         (every[row["kernel_id"]].mangled, row["lower_bounds"])
-        for row in counter_rows(case, path)
+        for row in view_rows(case, path, "counters")
         if None not in (row["compute_percent"], row["memory_percent"])
         and row["kernel_id"] not in of_graphs
     }
@@ -87,7 +87,8 @@ def lower_bounds(case: Case) -> None:
     def saxpy(*options: str, findings: list[str]) -> dict[str, Any]:
         program = case.cuda("saxpy", "plain", FLOATS, 1)
         run = count(case, program, "--set", "basic", *options, findings=findings)
-        return next(row for row in counter_rows(case, run.output) if row["name"] == "saxpy")
+        rows = view_rows(case, run.output, "counters")
+        return next(row for row in rows if row["name"] == "saxpy")
 
     whole = saxpy(findings=[])
     look = saxpy("--replay", "rotate", findings=["counters-incomplete"])
@@ -130,6 +131,30 @@ def children(case: Case) -> None:
     case.equal("results", len(found), 1)
     for result in found:
         case.between("warps", result.values.get(WARPS), 2, 4)
+
+
+def held(name: str, options: tuple[str, ...], case: Case) -> None:
+    """Alone, `consumer` waits for microseconds. A trial holds its thread for 40 ms."""
+    program = [odd.build(case.compiler, "waiting"), name]
+    run = case.trace(program, *options, tolerated=odd.COVERAGE)
+    case.equal("wrong", run.fact("wrong"), "0")
+    lengthened = run.profile.count("kernels WHERE name = 'consumer' AND perturbed")
+    case.between("perturbed launches of consumer", lengthened, 1, 6)
+    figures = {"kernels": "max_ns", "counters": "duration_ns", "api": "max_ns", "devices": "span_ns"}
+    for view, column in figures.items():
+        rows = view_rows(case, run.output, view)
+        if view == "api":
+            rows = [row for row in rows if "Launch" in row["name"]]
+        longest = max((row[column] or 0 for row in rows), default=0)
+        case.note(f"{view} {longest / 1e6:.2f} ms")
+        case.between(f"{column} in {view}", longest, view != "counters", 30e6)
+
+
+for name in ("waits-for-kernel", "waits-for-thread", "waits-for-host"):
+    check(f"whole/held/{name}", exclusive=True)(partial(held, name, ("--set", "basic")))
+check("whole/held/hotspots", exclusive=True)(
+    partial(held, "waits-for-kernel", ("--hotspots", "-k", "producer"))
+)
 
 
 @check("whole/training", exclusive=True)

@@ -12,6 +12,7 @@ use warplens_spool::{ApiCalls, Batch, Record};
 
 use crate::code::CodeId;
 use crate::feature::Feature;
+use crate::holds;
 use crate::journal::Journal;
 use crate::services::Services;
 
@@ -190,7 +191,7 @@ impl Decoder {
             static_shared: kernel.static_shared,
             dynamic_shared: kernel.dynamic_shared,
             local_per_thread: compiled.or(Some(kernel.local_per_thread).filter(|&it| it > 0)),
-            perturbed: kernel.serial,
+            perturbed: kernel.serial || holds::may_have_lengthened(&kernel.execution),
         }))
     }
 

@@ -49,7 +49,8 @@
 //!   GPU while work may be waiting for the program (`waiters`).
 //! - Turn a failure into a finding, and switch only that feature off.
 //!
-//! Detail that costs too much to have on all the time takes its turns from `bursts`.
+//! Detail that costs too much to have on all the time takes its turns from `bursts`. A callback that
+//! may block runs inside `holds::timed`, so that its time is not reported as the program's.
 
 #![cfg_attr(windows, allow(dead_code, reason = "operators, and what only they use, need Linux"))]
 
@@ -69,6 +70,7 @@ mod ending;
 mod feature;
 mod flusher;
 mod frames;
+mod holds;
 #[cfg(target_os = "linux")]
 mod host;
 mod hotspots;

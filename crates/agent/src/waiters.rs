@@ -8,19 +8,23 @@
 //!
 //! Most code that polls waits only for its own blocks, so each kernel and graph gets one *trial*.
 //! It is launched on an idle GPU, and its thread is held for a moment. If it finishes with no help,
-//! it is *cleared*, and is a waiter no more.
+//! it is *cleared*, and is a waiter no more. Otherwise it may have been waiting for that very
+//! thread, and `holds` is told, so that the launch's time is not believed.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use warplens_cuda::Driver;
 use warplens_cuda::cupti::ApiCallback;
 use warplens_cuda::driver::{Context, Fence, Stream};
+use warplens_platform::host::monotonic_ns;
 
 use crate::captures::Captures;
 use crate::code::CodeId;
+use crate::holds;
 use crate::sharing::has_peers;
 
 /// The longest that a thread is held for one waiter, and so the most that a real wait grows by.
@@ -55,15 +59,34 @@ impl Waiter {
 
 struct InFlight {
     waiter: Waiter,
+    correlation: u32,
     /// Without one, there is no telling when it ends.
     fence: Option<Fence>,
     is_on_trial: bool,
     was_held_for: bool,
+    /// The holds that it outlasted on trial. If it passes, they did not lengthen it.
+    outlasted: Vec<Range<u64>>,
 }
 
 impl InFlight {
     fn is_over(&self) -> bool {
         self.fence.as_ref().is_some_and(Fence::is_passed)
+    }
+
+    fn waits_for_peers(&self) -> bool {
+        self.waiter.communicates && has_peers()
+    }
+
+    fn outlast(&mut self, hold: Range<u64>) {
+        self.outlasted.push(hold);
+        if !self.is_on_trial {
+            self.end_trial();
+        }
+    }
+
+    fn end_trial(&mut self) {
+        self.is_on_trial = false;
+        self.outlasted.drain(..).for_each(|hold| holds::note_outlasted(self.correlation, hold));
     }
 }
 
@@ -101,14 +124,19 @@ impl Waiters {
     pub(crate) fn unfinished_after_hold(&mut self) -> Option<Arc<str>> {
         if let Some(latest) = self.in_flight.back_mut().filter(|it| !it.was_held_for) {
             latest.was_held_for = true;
-            let limit =
-                if latest.waiter.communicates && has_peers() { HOLD_FOR_PEERS } else { HOLD };
+            let limit = if latest.waits_for_peers() { HOLD_FOR_PEERS } else { HOLD };
             let vain = self.vain_holds.entry(Arc::clone(&latest.waiter.name)).or_default();
-            let started = Instant::now();
-            while *vain < MAX_VAIN_HOLDS && !latest.is_over() && started.elapsed() < limit {
+            let (start, may_hold) = (monotonic_ns(), *vain < MAX_VAIN_HOLDS);
+            let due = start + limit.as_nanos() as u64;
+            while may_hold && !latest.is_over() && monotonic_ns() < due {
                 thread::sleep(POLL);
             }
             *vain = if latest.is_over() { 0 } else { vain.saturating_add(1) };
+            if may_hold && *vain > 0 {
+                let hold = start..monotonic_ns();
+                let all = self.in_flight.iter_mut();
+                all.filter(|it| !it.waits_for_peers()).for_each(|it| it.outlast(hold.clone()));
+            }
         }
         self.unfinished()
     }
@@ -124,6 +152,7 @@ impl Waiters {
         &mut self,
         driver: &'static Driver,
         waiter: Waiter,
+        correlation: u32,
         is_on_trial: bool,
         captures: &Captures,
     ) {
@@ -142,7 +171,14 @@ impl Waiters {
         if is_on_trial {
             self.tried.extend(waiter.code.first());
         }
-        self.in_flight.push_back(InFlight { waiter, fence, is_on_trial, was_held_for: false });
+        self.in_flight.push_back(InFlight {
+            waiter,
+            correlation,
+            fence,
+            is_on_trial,
+            was_held_for: false,
+            outlasted: Vec::new(),
+        });
     }
 
     /// Holds this thread for the trial that was just added.
@@ -170,7 +206,7 @@ impl Waiters {
     /// Fails a trial that goes on, without asking the driver anything.
     pub(crate) fn end_trial(&mut self) {
         if let Some(in_flight) = self.in_flight.front_mut() {
-            in_flight.is_on_trial = false;
+            in_flight.end_trial();
         }
     }
 

@@ -157,6 +157,7 @@ impl Evidence {
             Owner::Launch { place, id } => (place, id),
             Owner::HostCopy => return running(HOST_COPIES, None),
             Owner::DeviceCopy => return running(DEVICE_COPIES, None),
+            Owner::Perturbed => return running(SPOILT, None),
             Owner::Foreign => return None,
         };
         let index = *self.indices.entry(key).or_insert_with(|| {

@@ -66,6 +66,8 @@ pub enum Owner {
         /// It comes back in [`Estimate::launches`].
         id: i64,
     },
+    /// A launch that the profiler disturbed, so that it says nothing of its place.
+    Perturbed,
     /// A copy within the GPU, or a memset. The driver may do those with a kernel of its own.
     DeviceCopy,
     /// A copy to or from elsewhere, which uses no SM.

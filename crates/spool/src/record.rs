@@ -195,6 +195,8 @@ pub struct Burst<'a> {
 impl Burst<'_> {
     /// The detail of `--set quick`.
     pub const COUNTERS: &'static str = "counters";
+    /// No detail, but a time in which the agent kept a thread of the program waiting.
+    pub const HOLD: &'static str = "hold";
     /// The detail of a light run's bursts: kernels, copies, calls and all else that is traced.
     pub const TRACE: &'static str = "trace";
 }

@@ -33,6 +33,7 @@ pub(crate) struct Placed {
     pub config: i64,
     pub start: i64,
     pub duration: i64,
+    pub perturbed: bool,
     pub place: Place,
 }
 
@@ -96,12 +97,20 @@ impl LoopPlaces {
         // By lane, the iteration and its launches so far. By shape, the same.
         let mut iterations = HashMap::<i64, (u64, u64)>::default();
         let mut shapes = HashMap::<(i64, i64), (u64, u64)>::default();
-        let sql = "SELECT id, lane, config, start, duration, node FROM _launches ORDER BY id";
+        let sql =
+            "SELECT id, lane, config, start, duration, perturbed, node FROM _launches ORDER BY id";
         let mut statement = db.prepare(sql)?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let (id, lane, config, start, duration, node): (_, _, _, _, _, Option<i64>) =
-                row.try_into()?;
+            let (id, lane, config, start, duration, perturbed, node): (
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                Option<i64>,
+            ) = row.try_into()?;
             let place = if let Some(node) = node {
                 Place::Node { process: self.processes.get(&lane).map_or(0, |&it| it), node, config }
             } else {
@@ -115,7 +124,7 @@ impl LoopPlaces {
                 let is_in_loop = *iteration > 0 && *length <= *PERIODS.end();
                 Place::Stream { lane, config, nth: is_in_loop.then_some(last.1) }
             };
-            visit(Placed { id, lane, config, start, duration, place });
+            visit(Placed { id, lane, config, start, duration, perturbed, place });
         }
         Ok(())
     }

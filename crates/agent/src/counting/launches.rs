@@ -148,7 +148,13 @@ impl Counting {
                 self.copies.note_plain_launch();
             }
             if let Some(waiter) = waiter.filter(|_| call.succeeded()) {
-                waiters.add(&self.services.driver, waiter, is_on_trial, &self.captures);
+                waiters.add(
+                    &self.services.driver,
+                    waiter,
+                    call.correlation(),
+                    is_on_trial,
+                    &self.captures,
+                );
                 if is_on_trial {
                     let is_shared = self.outside_memory().is_some() || self.pinned.may_go_unseen();
                     waiters.hold_for_trial(is_shared || has_peers());

@@ -73,13 +73,13 @@ use self::results::Results;
 use crate::calls::CallKind;
 use crate::captures::Captures;
 use crate::feature::Feature;
-use crate::lock;
 use crate::own_calls::{is_own, own};
 use crate::selection::Selector;
 use crate::services::Services;
 use crate::sharing::Claims;
 use crate::timed_mutex::TimedMutex;
 use crate::waiters::Waiters;
+use crate::{holds, lock};
 
 /// A launch in a pass keeps the turn until its kernel ends. After this long another goes ahead
 /// without, in case that kernel is waiting for it; the pass is then found to be spoilt.
@@ -186,9 +186,13 @@ impl Feature for Counting {
             return graphs::on_own_event(event);
         }
         match *event {
-            Event::Call(call) if call.site() == Site::Exit && self.end_launch(call) => {}
+            Event::Call(call) => holds::timed(self.services, || {
+                let was_launch = call.site() == Site::Exit && self.end_launch(call);
+                if !was_launch && self.active.load(Ordering::Relaxed) {
+                    own(|| self.on_call(call));
+                }
+            }),
             _ if !self.active.load(Ordering::Relaxed) => {}
-            Event::Call(call) => own(|| self.on_call(call)),
             Event::NodeCreated { node, .. } => self.selector.node_created(node),
             Event::NodeCloned { node, original } => {
                 self.selector.node_cloned(node, original);

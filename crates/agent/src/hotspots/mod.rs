@@ -36,7 +36,7 @@ use crate::own_calls::{is_own, own};
 use crate::selection::Selector;
 use crate::services::Services;
 use crate::waiters::{Waiter, Waiters};
-use crate::{contain, ending, lock};
+use crate::{contain, ending, holds, lock};
 
 /// CUPTI's own thread empties the hardware's buffer every 100 ms.
 const READ_PERIOD: Duration = Duration::from_millis(200);
@@ -107,7 +107,7 @@ impl Feature for Hotspots {
                 self.doubt("there was too much code with line information to keep it all".into());
             }
             _ if is_own() => {}
-            Event::Call(call) => own(|| self.on_call(call)),
+            Event::Call(call) => holds::timed(self.services, || own(|| self.on_call(call))),
             Event::ContextEnding(context) => own(|| {
                 self.source.iter().for_each(|source| source.end_context(context));
                 let mut state = lock(&self.state);
@@ -239,7 +239,13 @@ impl Hotspots {
                 let State { waiters, queuing, .. } = &mut *lock(&self.state);
                 *queuing -= 1;
                 if call.succeeded() {
-                    waiters.add(&self.services.driver, waiter, is_on_trial, &self.captures);
+                    waiters.add(
+                        &self.services.driver,
+                        waiter,
+                        call.correlation(),
+                        is_on_trial,
+                        &self.captures,
+                    );
                     if is_on_trial && !self.captures.any() {
                         waiters.hold_for_trial(true);
                     }

@@ -34,7 +34,7 @@ use crate::own_calls::{is_own, own};
 use crate::sampled_gpus::SampledGpus;
 use crate::selection::Selector;
 use crate::services::Services;
-use crate::{contain, ending, lock};
+use crate::{contain, ending, holds, lock};
 
 /// What the images of all of a process's GPUs take together.
 const IMAGE_BYTES: usize = 448 << 20;
@@ -209,7 +209,7 @@ impl Quick {
                 let kernel = call.kernel_launch().map(|it| (it.function, it.grid));
                 let shape = hash((kernel, call.graph_launch().map(|it| it.graph)));
                 if self.is_due.load(SeqCst) || self.any_waiting.load(SeqCst) {
-                    own(|| self.before_launch());
+                    holds::timed(self.services, || own(|| self.before_launch()));
                 }
                 lock(&self.pace).launch(shape);
             }
@@ -220,7 +220,9 @@ impl Quick {
             (Synchronize | Transfer, Site::Exit) => lock(&self.pace).end_wait(),
             // Any use of a sampler could spoil a capture. So one waits for a burst that is being
             // decoded, and a burst that it stops is decoded after it.
-            (BeginCapture, Site::Enter) => own(|| self.stop(&mut lock(&self.state))),
+            (BeginCapture, Site::Enter) => {
+                holds::timed(self.services, || own(|| self.stop(&mut lock(&self.state))))
+            }
             _ => {}
         }
     }

@@ -111,6 +111,8 @@ pub(super) struct Activity<'a> {
     pub computing: Intervals,
     /// When recording was switched off.
     pub unrecorded: &'a Intervals,
+    /// When the agent kept one of its threads waiting.
+    pub holds: Option<&'a Intervals>,
     /// When the host was slowed to record operators.
     pub bursts: Intervals,
     /// The iterations that are not judged for that reason.
@@ -122,6 +124,11 @@ pub(super) struct Activity<'a> {
 impl<'a> Activity<'a> {
     pub fn issuer(&self, op: &Op) -> Option<&'a Call> {
         self.issuers.get(&op.correlation).copied()
+    }
+
+    /// Whether all of a time was recorded, and the agent held no thread in it.
+    pub fn is_own_time(&self, start: i64, end: i64) -> bool {
+        self.holds.into_iter().chain([self.unrecorded]).all(|it| it.covered_within(start, end) == 0)
     }
 
     pub fn is_chosen(&self, op: &Op) -> bool {
@@ -158,7 +165,7 @@ impl<'a> Activity<'a> {
         // A process's first call also makes its context, which nothing avoids.
         counted.extend(self.calls.first().map(|call| call.correlation));
         (launches.chain(loading.map(|call| (call, None))))
-            .filter(|(call, _)| call.end - call.start >= SLOW_LAUNCH_NS)
+            .filter(|(call, _)| !call.perturbed && call.end - call.start >= SLOW_LAUNCH_NS)
             .filter(|(call, _)| counted.insert(call.correlation))
             .collect()
     }
@@ -283,11 +290,11 @@ impl<'a> Activity<'a> {
         causes
     }
 
-    /// The idle time that `op` ended, if all of it was recorded and it began in the chosen part.
+    /// The idle time that `op` ended, if all of it is the program's and it began in the chosen part.
     fn gap_before(&self, op: &Op, before: Option<&Op>) -> Option<Range<i64>> {
         let start = self.busy.gap_ending_at(op.start)?;
         let is_whole = before.is_none_or(|before| before.start < op.start)
-            && self.unrecorded.covered_within(start, op.start) == 0
+            && self.is_own_time(start, op.start)
             && self.avoided.covered_within(start, op.start) == 0
             && self.selection.has_host_event(op.process, None, start);
         is_whole.then_some(start..op.start)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use warplens_store::read::{ApiCall, Flag, GpuWork, Records, Result, Selection, Span};
+use warplens_store::read::{ApiCall, Flag, GpuWork, Intervals, Records, Result, Selection, Span};
 
 use super::paging::Stalls;
 
@@ -57,6 +57,7 @@ pub(super) struct Call {
     /// A key of [`Trace::call_names`].
     pub caller: i64,
     pub purpose: Purpose,
+    pub perturbed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,6 +95,8 @@ pub(super) struct Trace {
     pub calls: Vec<Call>,
     pub call_names: BTreeMap<i64, String>,
     pub stalls: Stalls,
+    /// When the agent kept a thread waiting, by process.
+    pub holds: HashMap<i64, Intervals>,
     /// Where it ends, if the chosen part of the profile goes on.
     pub cut: Option<i64>,
     /// How many launches come after the cut, and the start of the last.
@@ -143,25 +146,36 @@ impl Trace {
         ops.extend(whole_graphs(&mut all)?);
         let (mut call_names, mut purposes) = (BTreeMap::new(), HashMap::default());
         let mut held = Earliest::new(&mut all, Records::Calls, |call: &Call| call.start)?;
-        all.each_call(|&ApiCall { caller, process, tid, name, span, correlation, .. }| {
-            let (start, end) = bounded(span);
-            let purpose = *purposes.entry(caller).or_insert_with(|| {
-                call_names.insert(caller, name.to_owned());
-                Purpose::of(name)
-            });
-            let is_pooled = end - start < POOLED_NS && name.ends_with("Async");
-            let purpose = if is_pooled { Purpose::Other } else { purpose };
-            held.push(Call { start, end, process, tid, correlation, caller, purpose });
-            Ok(())
-        })?;
+        all.each_call(
+            |&ApiCall { caller, process, tid, name, span, correlation, perturbed, .. }| {
+                let (start, end) = bounded(span);
+                let purpose = *purposes.entry(caller).or_insert_with(|| {
+                    call_names.insert(caller, name.to_owned());
+                    Purpose::of(name)
+                });
+                let is_pooled = end - start < POOLED_NS && name.ends_with("Async");
+                let purpose = if is_pooled { Purpose::Other } else { purpose };
+                held.push(Call {
+                    start,
+                    end,
+                    process,
+                    tid,
+                    correlation,
+                    caller,
+                    purpose,
+                    perturbed,
+                });
+                Ok(())
+            },
+        )?;
         let mut calls = held.finish(&mut all);
 
         let last = *all.times.end();
         ops.retain(|op| op.start <= last);
         ops.sort_unstable_by_key(|op| (op.process, op.start, op.correlation));
         calls.sort_unstable_by_key(|call| (call.process, call.start, call.correlation));
-        let stalls = Stalls::read(&all)?;
-        let mut trace = Self { ops, calls, call_names, stalls, cut: None, rest: None };
+        let (stalls, holds) = (Stalls::read(&all)?, selection.profile.holds()?);
+        let mut trace = Self { ops, calls, call_names, stalls, holds, cut: None, rest: None };
         if all.times != selection.times {
             let cut = last.clamp(0, MAX_TIME);
             all.times = cut + 1..=*selection.times.end();

@@ -10,6 +10,8 @@ use warplens_spool::details::Place;
 
 /// The path and stamp of one build of a file of machine code.
 type Module = (String, Option<i64>);
+/// The offset and id of each module's frames.
+type Frames = HashMap<Module, Vec<(u64, i64)>>;
 /// The lines at the offsets of each module.
 type Found = HashMap<Module, HashMap<u64, Vec<Line>>>;
 
@@ -24,10 +26,10 @@ impl Symbols {
     /// Starts on the frames so far, on a thread of its own, unless it has done so before.
     pub fn look_ahead(&mut self, db: &Connection) -> Result<()> {
         if self.ahead.is_none() {
-            let wanted = offsets_by_module(db)?;
+            let frames = frames_by_module(db)?;
             let work = move || {
                 take_no_signals();
-                look_up(wanted, Found::new())
+                look_up(&frames, Found::new())
             };
             self.ahead = thread::Builder::new().spawn(work).ok();
         }
@@ -36,12 +38,15 @@ impl Symbols {
 
     pub fn resolve(&mut self, db: &Connection) -> Result<()> {
         let ahead = self.ahead.take().and_then(|thread| thread.join().ok());
-        let found = look_up(offsets_by_module(db)?, ahead.unwrap_or_default());
+        let frames = frames_by_module(db)?;
+        let found = look_up(&frames, ahead.unwrap_or_default());
         let transaction = db.unchecked_transaction()?;
-        each_frame(db, |id, module, offset| {
-            let mut levels = (0..).zip(&found[&module][&offset]);
-            levels.try_for_each(|(level, line)| add_line(db, id, level, line))
-        })?;
+        for (module, frames) in &frames {
+            for (offset, id) in frames {
+                let mut levels = (0..).zip(&found[module][offset]);
+                levels.try_for_each(|(level, line)| add_line(db, *id, level, line))?;
+            }
+        }
         choose_calling_lines(db)?;
         transaction.commit()
     }
@@ -66,31 +71,21 @@ fn add_line(db: &Connection, frame: i64, level: i64, line: &Line) -> Result<()> 
         .map(drop)
 }
 
-fn each_frame(
-    db: &Connection,
-    mut visit: impl FnMut(i64, Module, u64) -> Result<()>,
-) -> Result<()> {
-    let mut frames = db.prepare("SELECT id, module, stamp, offset FROM _frames")?;
-    frames.query_map([], |row| row.try_into())?.try_for_each(|frame| {
-        let (id, path, stamp, offset): (_, _, _, i64) = frame?;
-        visit(id, (path, stamp), offset as u64)
-    })
+fn frames_by_module(db: &Connection) -> Result<Frames> {
+    let mut frames = Frames::new();
+    let mut statement = db.prepare("SELECT id, module, stamp, offset FROM _frames")?;
+    for row in statement.query_map([], |row| row.try_into())? {
+        let (id, path, stamp, offset): (_, _, _, i64) = row?;
+        frames.entry((path, stamp)).or_default().push((offset as u64, id));
+    }
+    Ok(frames)
 }
 
-fn offsets_by_module(db: &Connection) -> Result<HashMap<Module, BTreeSet<u64>>> {
-    let mut offsets = HashMap::<_, BTreeSet<_>>::new();
-    each_frame(db, |_, module, offset| {
-        offsets.entry(module).or_default().insert(offset);
-        Ok(())
-    })?;
-    Ok(offsets)
-}
-
-/// Adds to `found` what it lacks of `wanted`.
-fn look_up(wanted: HashMap<Module, BTreeSet<u64>>, mut found: Found) -> Found {
-    for (module, offsets) in wanted {
-        let (path, stamp) = &module;
+/// Adds to `found` what it lacks of `frames`.
+fn look_up(frames: &Frames, mut found: Found) -> Found {
+    for (module @ (path, stamp), frames) in frames {
         let known = found.entry(module.clone()).or_default();
+        let offsets: BTreeSet<_> = frames.iter().map(|&(offset, _)| offset).collect();
         let missing: Vec<_> = offsets.into_iter().filter(|it| !known.contains_key(it)).collect();
         if !missing.is_empty() {
             let lines = lines_at(path, stamp.map(|stamp| stamp as u64), &missing);

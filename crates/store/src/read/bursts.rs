@@ -1,10 +1,14 @@
-//! The times in which costly detail was recorded.
+//! The times in which costly detail was recorded, and those in which the agent held a thread.
+
+use foldhash::HashMap;
 
 use super::kinds::RowRule;
 use super::timeline::Emit;
 use super::{Category, Group, Intervals, Result, Selection, Slice, Span, Subject, Track};
+use crate::Profile;
 
 const COUNTERS: &str = warplens_spool::record::Burst::COUNTERS;
+const HOLD: &str = warplens_spool::record::Burst::HOLD;
 const TRACE: &str = warplens_spool::record::Burst::TRACE;
 const CATEGORY: Category = Category { name: "burst", pytorch: "overhead", plural: "bursts" };
 
@@ -19,15 +23,25 @@ pub struct Burst {
 }
 
 impl Burst {
-    /// Samples of counters are taken beside the program, and a light run times nothing without its
-    /// trace.
+    /// Samples of counters are taken beside the program, a light run times nothing without its
+    /// trace, and a hold stops a thread rather than slows it.
     pub fn slows_host(&self) -> bool {
-        self.detail != COUNTERS && !self.is_trace()
+        ![COUNTERS, TRACE, HOLD].contains(&&*self.detail)
     }
+}
 
-    /// Whether it is of a light run's whole trace, rather than of one detail.
-    pub fn is_trace(&self) -> bool {
-        self.detail == TRACE
+impl Profile {
+    /// When the agent kept a thread waiting, by `process_id`.
+    pub fn holds(&self) -> Result<HashMap<i64, Intervals>> {
+        let sql = "SELECT process, start, stop FROM _bursts
+            WHERE detail = ? AND stop NOT NULL ORDER BY start";
+        let mut holds = HashMap::<_, Intervals>::default();
+        for (process, start, stop) in
+            self.collect::<_, Vec<_>>(sql, [HOLD], |row| row.try_into())?
+        {
+            holds.entry(process).or_default().push(start, stop);
+        }
+        Ok(holds)
     }
 }
 
@@ -52,8 +66,8 @@ impl Selection<'_> {
     /// When bursts slowed the host of a `process_id` more than any trace does.
     pub fn bursts_of(&self, process: i64) -> Result<Intervals> {
         let sql = "SELECT start, coalesce(stop, ?2) FROM _bursts
-            WHERE process = ?1 AND detail NOT IN (?3, ?4)";
-        let parameters = (process, i64::MAX, COUNTERS, TRACE);
+            WHERE process = ?1 AND detail NOT IN (?3, ?4, ?5)";
+        let parameters = (process, i64::MAX, COUNTERS, TRACE, HOLD);
         Ok(self.profile.collect(sql, parameters, |row| <(i64, i64)>::try_from(row))?)
     }
 
@@ -71,12 +85,16 @@ impl Selection<'_> {
 
     pub(super) fn burst_events(&self, emit: &mut Emit<'_>) -> Result<()> {
         self.each_burst(|burst| {
+            let name = match &*burst.detail {
+                HOLD => "Held by warplens".into(),
+                detail => format!("Recording {detail}"),
+            };
             emit.slice(Slice {
                 process: burst.process,
                 group: Group::Process,
                 track: Track::Named("Bursts"),
                 category: CATEGORY,
-                name: &format!("Recording {}", burst.detail),
+                name: &name,
                 span: burst.span,
                 subject: Subject::Other,
                 details: &[],

@@ -23,7 +23,7 @@ pub struct ApiCall<'a> {
     pub span: Span,
     pub correlation: i64,
     pub result: Option<i64>,
-    /// Whether it made a perturbed launch.
+    /// Whether it made a perturbed launch, or the agent's holds took over a tenth of it.
     pub perturbed: bool,
 }
 
@@ -50,6 +50,7 @@ impl Profile {
             self.by_id(sql, |row| row.try_into())?;
         let sql = "SELECT process, correlation FROM _perturbed";
         let disturbed: HashSet<(i64, i64)> = self.collect(sql, [], |row| row.try_into())?;
+        let holds = self.holds()?;
         self.each(
             &format!("SELECT caller, start, duration, correlation, result FROM {rows}"),
             |row| {
@@ -58,7 +59,10 @@ impl Profile {
                     return Ok(());
                 };
                 let span = Span::new(start, duration);
-                let perturbed = disturbed.contains(&(process, correlation));
+                let held =
+                    holds.get(&process).map_or(0, |it| it.covered_within(span.start, span.end));
+                let perturbed =
+                    disturbed.contains(&(process, correlation)) || held > span.duration() / 10;
                 visit(&ApiCall { caller, process, tid, name, span, correlation, result, perturbed })
             },
         )

@@ -299,12 +299,12 @@ impl Recording {
         if let Some(progress) = progress.filter(|it| it.total_bytes != self.grown.0) {
             self.grown = (progress.total_bytes, Instant::now());
         }
-        let Seen { cuda_started, any_unflushed, .. } = self.builder.seen();
+        let Seen { cuda_started, any_unflushed, recording_was_on, .. } = self.builder.seen();
         // After its last flush, a process takes 0.1 s or more to let go of the driver.
         if cuda_started && !any_unflushed && !is_behind {
             self.builder.look_up_symbols_ahead();
         }
-        self.device_watch.tend(&self.plan, &mut self.builder);
+        self.device_watch.tend(&self.plan, &mut self.builder, recording_was_on);
         if let Some(mut windows) = self.windows.take() {
             windows.tend(self, !is_behind);
             self.windows = Some(windows);

@@ -23,6 +23,7 @@ impl Tracks<'_> {
             return Ok(());
         }
         let unrecorded = CaptureWindows::read(selection)?.spans.gaps();
+        let holds = selection.profile.holds()?;
         let mut gpus = HashMap::<i64, Gpu>::default();
         selection.each_gpu_work_by_start(|work, _| {
             let (run, span) = (work.run(), work.run().shown_span());
@@ -37,9 +38,13 @@ impl Tracks<'_> {
             });
             let since = gpu.extent[1];
             if span.start > since {
+                let holds = holds.get(&run.stream.process);
+                let was_held = holds.is_some_and(|it| {
+                    it.covered_within(since, span.start) > (span.start - since) / 2
+                });
                 let label = named(if unrecorded.covered_within(since, span.start) > 0 {
                     "Not recorded"
-                } else if run.perturbed || gpu.perturbed {
+                } else if run.perturbed || gpu.perturbed || was_held {
                     "Reading counters"
                 } else {
                     "Idle"

@@ -158,7 +158,7 @@ fn gaps<'a>(activity: &Activity<'a>, span: &Range<i64>) -> Result<Vec<(&'a Op, i
         }
         for (start, end) in activity.busy.between(since, op.start).iter() {
             let is_meant = (is_rank || end == op.start)
-                && activity.unrecorded.covered_within(start, end) == 0
+                && activity.is_own_time(start, end)
                 && selection.has_host_event(process, None, start);
             let (start, end) = (start.max(span.start), end.min(span.end));
             if is_meant && start < end {

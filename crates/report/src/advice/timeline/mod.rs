@@ -204,6 +204,7 @@ fn activity<'a>(
         busy,
         computing,
         unrecorded,
+        holds: trace.holds.get(&ops[0].process),
         bursts,
         avoided,
         issuers,

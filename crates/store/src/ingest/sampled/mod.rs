@@ -99,6 +99,9 @@ pub(super) fn resolve(db: &Connection) -> Result<Vec<Finding>> {
     let (mut numbers, mut places) = (HashMap::<Place, usize>::default(), Vec::<Sampled>::new());
     loops.each(db, |launch| {
         gathered.add(launch.lane, launch.start, launch.duration, || {
+            if launch.perturbed {
+                return Owner::Perturbed;
+            }
             let place = *numbers.entry(launch.place).or_insert_with(|| {
                 places.push(Sampled { config: launch.config, ..Sampled::default() });
                 places.len() - 1

@@ -25,12 +25,12 @@ pub struct DeviceWatch {
 
 impl DeviceWatch {
     /// Stores the readings so far, and has the child follow the GPUs of the profile being built.
-    pub fn tend(&mut self, plan: &Plan, builder: &mut Builder) {
+    pub fn tend(&mut self, plan: &Plan, builder: &mut Builder, recording_was_on: bool) {
         if !plan.trace.device_state {
             return;
         }
         self.store_readings(builder);
-        let gpus = if builder.seen().recording_was_on { builder.local_gpus() } else { &[] };
+        let gpus = if recording_was_on { builder.local_gpus() } else { &[] };
         if gpus == self.gpus {
             return;
         }

@@ -39,7 +39,7 @@ fn kernels_get_their_counts_and_none_is_disturbed() {
     assert_eq!((ended.status, ended.causes()), (0, String::new()), "{}", ended.stderr);
     assert_eq!(for_each_block(&ended), BOTH);
     assert_eq!(ended.perturbed(), "");
-    assert_eq!(ended.rows("SELECT DISTINCT detail FROM bursts"), "counters");
+    assert_eq!(ended.rows("SELECT DISTINCT detail FROM bursts WHERE detail != 'hold'"), "counters");
     assert_eq!(ended.rows("SELECT count(*) FROM samples"), "0");
 }
 

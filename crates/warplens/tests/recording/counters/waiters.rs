@@ -81,6 +81,25 @@ fn a_long_kernel_is_cleared_only_if_nothing_could_have_released_it() {
 }
 
 #[test]
+fn a_launch_that_may_have_waited_for_a_held_thread_is_perturbed() {
+    // It outlasts its trial's hold of 40 ms, with room for a slow machine.
+    let long = "describe('a', 'polls', 0.3); launch('a', seconds=0.3, stream=7)";
+    let helped = format!("{long}; launch('b', stream=8)");
+    let cases = [(long, "0"), (&format!("pin(); {long}"), "1"), (&helped, "1")];
+    for (launches, perturbed) in cases {
+        let body = format!("\n        cuda.cuInit(0); {launches}; cuda.cuCtxSynchronize()");
+        let ended = TestEnv::new().count(WARPS, "", &body);
+        assert_eq!(
+            ended.rows("SELECT perturbed FROM kernels WHERE name = 'a'"),
+            perturbed,
+            "{body}"
+        );
+        let held = "SELECT max(end_ns - start_ns) >= 40e6 FROM bursts WHERE detail = 'hold'";
+        assert_eq!(ended.rows(held), "1");
+    }
+}
+
+#[test]
 fn the_launch_after_a_trial_is_replayed() {
     let ended =
         TestEnv::new().count(FOUR_PASSES, "", "describe('a', 'polls'); launch('a', 3, grid=3)");
