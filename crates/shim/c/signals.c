@@ -8,6 +8,8 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
@@ -53,6 +55,14 @@ static bool is_crash(int number, const siginfo_t *info) {
     bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
                     number == SIGTRAP || number == SIGSYS;
     return (is_fault || number == SIGABRT) && (info->si_code > 0 || info->si_pid == getpid());
+}
+
+// Whether a signal that was meant for the program came to a thread of the agent's, as SIGSEGV and
+// SIGBUS can. The name is the platform crate's `THREAD_NAME`.
+static bool is_stray(const siginfo_t *info) {
+    char name[16] = "";
+    return info->si_code <= 0 && info->si_code != SI_TKILL && prctl(PR_GET_NAME, name) == 0 &&
+           strcmp(name, "warplens-agent") == 0;
 }
 
 static void restore_default(int number) {
@@ -101,14 +111,16 @@ static bool send_again_soon(int number) {
 // Waits for the flush, and returns whether the process may end now.
 static bool flush(const struct agent *agent, int number, const siginfo_t *info) {
     bool is_first = __sync_bool_compare_and_swap(&waiting_signal, 0, number);
-    if (is_crash(number, info)) {
+    // A thread of the agent's must not wait, since it may be the one that flushes.
+    int wait_ms = is_stray(info) ? 0 : WAIT_MS;
+    if (wait_ms && is_crash(number, info)) {
         if (is_first)
             crashed_thread = syscall(SYS_gettid);
         agent->finish(CRASH_WAIT_MS, true);
-    } else if (!agent->finish(WAIT_MS, true) && waited_ms < FLUSH_LIMIT_MS) {
+    } else if (!agent->finish(wait_ms, true) && waited_ms < FLUSH_LIMIT_MS) {
         // This thread may hold a lock of CUPTI's or malloc's that the flush needs. Let it run on
         // for a moment.
-        waited_ms += WAIT_MS;
+        waited_ms += wait_ms ? wait_ms : RETRY_AFTER_MS;
         if (send_again_soon(number))
             return false;
     }

@@ -12,7 +12,8 @@ use std::{io, mem, panic};
 use super::signals::Signals;
 pub use crate::shared::EndHooks;
 
-/// The name of the agent's threads, by which the launcher knows a process that is recording.
+/// The name of the agent's threads, by which the launcher knows a process that is recording, and
+/// the shim a thread that must not wait for a flush.
 pub const THREAD_NAME: &str = "warplens-agent";
 
 /// The signals that our threads block: all that could be meant for the program. A blocked fault

@@ -51,27 +51,27 @@ pub(crate) struct Totals {
     devices: Vec<Device>,
     busy: Busy<i64>,
     conditions: Conditions,
-    /// When perturbed launches started and holds ended, by device.
-    disturbances: BTreeMap<i64, Vec<i64>>,
-    /// By device, what the work between one of those and the next spans.
+    /// When perturbed launches started, by device.
+    perturbed: BTreeMap<i64, Vec<i64>>,
+    /// By device, what the work between one perturbed launch and the next spans.
     stretches: BTreeMap<i64, Vec<Option<Span>>>,
 }
 
 impl Totals {
     pub fn new(selection: &Selection<'_>) -> Result<Self> {
-        let (devices, disturbances) =
-            (selection.profile.devices()?, selection.profile.disturbances()?);
+        let (devices, perturbed) =
+            (selection.profile.devices()?, selection.profile.perturbed_starts()?);
         let (busy, conditions) = (Busy::new(devices.len()), Conditions::read(selection)?);
-        Ok(Self { busy, conditions, devices, disturbances, stretches: BTreeMap::new() })
+        Ok(Self { busy, conditions, devices, perturbed, stretches: BTreeMap::new() })
     }
 
     pub fn add(&mut self, work: &Execution<'_>) {
         let Some(device) = work.stream.device.filter(|_| !work.perturbed) else { return };
         self.busy.add(device, work);
         self.conditions.add(work);
-        let times = self.disturbances.get(&device).map_or(&[][..], Vec::as_slice);
-        let all = self.stretches.entry(device).or_insert_with(|| vec![None; times.len() + 1]);
-        let stretch = &mut all[times.partition_point(|&it| it <= work.span.start)];
+        let perturbed = self.perturbed.get(&device).map_or(&[][..], Vec::as_slice);
+        let all = self.stretches.entry(device).or_insert_with(|| vec![None; perturbed.len() + 1]);
+        let stretch = &mut all[perturbed.partition_point(|&it| it <= work.span.start)];
         *stretch = Some(stretch.unwrap_or(work.span).including(work.span));
     }
 

@@ -110,13 +110,10 @@ impl Profile {
         self.has_rows("_perturbed")
     }
 
-    /// When those started on each GPU and when the holds of its processes ended, in order. They
-    /// disturb the rest whatever the filter.
-    pub fn disturbances(&self) -> Result<BTreeMap<i64, Vec<i64>>> {
+    /// When those started on each GPU, in order. They disturb the rest whatever the filter.
+    pub fn perturbed_starts(&self) -> Result<BTreeMap<i64, Vec<i64>>> {
         let sql = "SELECT device, start FROM _perturbed p CROSS JOIN _launches w ON w.id = p.launch
-            CROSS JOIN _lanes l ON l.id = w.lane WHERE device NOT NULL
-            UNION SELECT device, stop FROM _bursts CROSS JOIN _lanes USING (process)
-            WHERE detail = 'hold' AND device NOT NULL AND stop NOT NULL ORDER BY 2";
+            CROSS JOIN _lanes l ON l.id = w.lane WHERE device NOT NULL ORDER BY start";
         let mut starts = BTreeMap::<_, Vec<_>>::new();
         self.each(sql, |row| -> Result<()> {
             starts.entry(row.get(0)?).or_default().push(row.get(1)?);

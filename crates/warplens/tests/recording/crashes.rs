@@ -27,6 +27,22 @@ fn every_fatal_signal_keeps_the_finished_kernels() {
     assert_eq!(run.rows("SELECT count(*), sum(complete) FROM processes"), "53 53");
 }
 
+/// A handler that passes a fault on with `kill` has it blocked, so another thread takes it.
+#[test]
+fn a_fault_that_is_sent_to_the_process_may_come_to_the_agents_thread() {
+    for number in [7, 11] {
+        let body = format!(
+            "
+            import resource
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            work('k', 10); signal.pthread_sigmask(signal.SIG_BLOCK, [{number}])
+            os.kill(os.getpid(), {number}); time.sleep(60)"
+        );
+        let run = TestEnv::new().run(&["--trace", "kernels"], &body);
+        assert_eq!(run.expect(128 + number, "k 10", "").rows(COMPLETE), "1");
+    }
+}
+
 #[test]
 fn a_crash_keeps_the_finished_kernels_and_the_programs_handlers_run() {
     for (how, status, printed) in [
