@@ -184,7 +184,8 @@ fn a_launch_costs_the_same_however_many_ranges_are_open() {
                 thread = threading.Thread(target=work, args=('k',)); thread.start(); thread.join()
             while requests: nvtx(CORE, 7, requests.popleft())"
         );
-        let run = TestEnv::new().run(&[], &body);
+        // Samples of the host would add to the file by how long the run took.
+        let run = TestEnv::new().run(&["--trace", "kernels,nvtx"], &body);
         run.expect(0, "k 1000", "");
         fs::metadata(&run.profile).unwrap().len()
     };
