@@ -140,14 +140,19 @@ def held(name: str, options: tuple[str, ...], case: Case) -> None:
     case.equal("wrong", run.fact("wrong"), "0")
     lengthened = run.profile.count("kernels WHERE name = 'consumer' AND perturbed")
     case.between("perturbed launches of consumer", lengthened, 1, 6)
-    figures = {"kernels": "max_ns", "counters": "duration_ns", "api": "max_ns", "devices": "span_ns"}
-    for view, column in figures.items():
+    # A sampler's set-up takes half a second. Holds of under 20 ms are not recorded, and add up.
+    for view, column, most in (
+        ("kernels", "max_ns", 20e6),
+        ("counters", "duration_ns", 20e6),
+        ("api", "max_ns", 100e6),
+        ("devices", "span_ns", 200e6),
+    ):
         rows = view_rows(case, run.output, view)
         if view == "api":
             rows = [row for row in rows if "Launch" in row["name"]]
         longest = max((row[column] or 0 for row in rows), default=0)
         case.note(f"{view} {longest / 1e6:.2f} ms")
-        case.between(f"{column} in {view}", longest, view != "counters", 30e6)
+        case.between(f"{column} in {view}", longest, view != "counters", most)
 
 
 for name in ("waits-for-kernel", "waits-for-thread", "waits-for-host"):

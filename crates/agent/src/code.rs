@@ -76,6 +76,11 @@ impl Code {
                 .is_some_and(|it| it.runtime_call == Some(RuntimeCall::Launch))
     }
 
+    /// Whether a kernel's code, or that of a kernel which it launches, can wait for anything.
+    pub(crate) fn may_wait(&self, id: CodeId) -> bool {
+        self.get(id).is_none_or(|it| it.polls || it.runtime_call == Some(RuntimeCall::Launch))
+    }
+
     /// What a kernel that this thread is launching can do; `None` if its code was never shown.
     /// It may walk the stack, so keep the answer.
     pub(crate) fn inspect(&self, driver: &Driver, handle: usize, name: &str) -> Option<Abilities> {

@@ -181,6 +181,8 @@ impl Decoder {
         let name = self.kernel_name(kernel);
         let code = self.code_ids[name as usize - 1];
         let compiled = self.services.code.local_memory.per_thread(code, kernel.registers);
+        let is_lengthened =
+            holds::may_have_lengthened(&kernel.execution) && self.services.code.may_wait(code);
         Some(Record::Kernel(Kernel {
             execution,
             name,
@@ -191,7 +193,7 @@ impl Decoder {
             static_shared: kernel.static_shared,
             dynamic_shared: kernel.dynamic_shared,
             local_per_thread: compiled.or(Some(kernel.local_per_thread).filter(|&it| it > 0)),
-            perturbed: kernel.serial || holds::may_have_lengthened(&kernel.execution),
+            perturbed: kernel.serial || is_lengthened,
         }))
     }
 

@@ -19,7 +19,7 @@ use crate::services::Services;
 
 /// A callback can lose less than this to the scheduler.
 const SHORTEST_HOLD_NS: u64 = 20_000_000;
-/// Some node of a long graph is running whenever a hold ends, so a kernel needs this much of one.
+/// A kernel that had run for less when a hold ended was more likely queued than waiting.
 const LEAST_LENGTHENING_NS: u64 = 4_000_000;
 
 /// The holds that a launch outlasted, by its correlation id.
@@ -46,7 +46,7 @@ pub(crate) fn note_outlasted(correlation: u32, hold: Range<u64>) {
     ANY_OUTLASTED.store(true, Ordering::Release);
 }
 
-/// Whether over a tenth of a kernel's time may have gone in waiting for a thread that we held.
+/// Whether over a quarter of a kernel's time may have gone in waiting for a thread that we held.
 pub(crate) fn may_have_lengthened(kernel: &Execution) -> bool {
     ANY_OUTLASTED.load(Ordering::Acquire)
         && lock(&OUTLASTED)
@@ -57,7 +57,7 @@ pub(crate) fn may_have_lengthened(kernel: &Execution) -> bool {
 fn is_lengthened(kernel: Range<u64>, holds: &[Range<u64>]) -> bool {
     let outlasted = holds.iter().filter(|hold| kernel.contains(&hold.end));
     let added: u64 = outlasted.map(|hold| hold.end - hold.start.max(kernel.start)).sum();
-    added >= LEAST_LENGTHENING_NS && added * 10 > kernel.end - kernel.start
+    added >= LEAST_LENGTHENING_NS && added * 4 > kernel.end - kernel.start
 }
 
 #[cfg(test)]
@@ -68,9 +68,9 @@ mod tests {
     fn only_a_kernel_that_ran_through_much_of_a_hold_and_past_its_end_is_lengthened() {
         let ms = |from: u64, to: u64| from * 1_000_000..to * 1_000_000;
         let kernels =
-            [(99, 141), (130, 150), (99, 450), (99, 139), (138, 141), (99, 600), (141, 150)];
+            [(99, 141), (130, 150), (99, 250), (99, 139), (138, 141), (99, 300), (141, 150)];
         let found = kernels.map(|(from, to)| is_lengthened(ms(from, to), &[ms(100, 140)]));
         assert_eq!(found, [true, true, true, false, false, false, false]);
-        assert!(is_lengthened(ms(99, 600), &[ms(100, 140), ms(200, 240)]));
+        assert!(is_lengthened(ms(99, 300), &[ms(100, 140), ms(200, 240)]));
     }
 }

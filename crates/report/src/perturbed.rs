@@ -7,7 +7,7 @@ pub(crate) fn note(selection: &Selection<'_>, view: &str) -> Result<Option<Strin
     let (of_launches, of_holds) = match view {
         "devices" => (
             "The span leaves out perturbed launches and the gaps around them.",
-            "The span leaves out the gaps in which warplens held a thread.",
+            "The span leaves out the idle time in which warplens held a thread.",
         ),
         "api" => (
             "Calls that counters held up are not timed. Other calls may have waited for them.",

@@ -112,7 +112,7 @@ pub(super) struct Activity<'a> {
     /// When recording was switched off.
     pub unrecorded: &'a Intervals,
     /// When the agent kept one of its threads waiting.
-    pub holds: Option<&'a Intervals>,
+    pub holds: Intervals,
     /// When the host was slowed to record operators.
     pub bursts: Intervals,
     /// The iterations that are not judged for that reason.
@@ -124,11 +124,6 @@ pub(super) struct Activity<'a> {
 impl<'a> Activity<'a> {
     pub fn issuer(&self, op: &Op) -> Option<&'a Call> {
         self.issuers.get(&op.correlation).copied()
-    }
-
-    /// Whether all of a time was recorded, and the agent held no thread in it.
-    pub fn is_own_time(&self, start: i64, end: i64) -> bool {
-        self.holds.into_iter().chain([self.unrecorded]).all(|it| it.covered_within(start, end) == 0)
     }
 
     pub fn is_chosen(&self, op: &Op) -> bool {
@@ -294,7 +289,8 @@ impl<'a> Activity<'a> {
     fn gap_before(&self, op: &Op, before: Option<&Op>) -> Option<Range<i64>> {
         let start = self.busy.gap_ending_at(op.start)?;
         let is_whole = before.is_none_or(|before| before.start < op.start)
-            && self.is_own_time(start, op.start)
+            && self.unrecorded.covered_within(start, op.start) == 0
+            && self.holds.covered_within(start, op.start) == 0
             && self.avoided.covered_within(start, op.start) == 0
             && self.selection.has_host_event(op.process, None, start);
         is_whole.then_some(start..op.start)

@@ -177,13 +177,13 @@ impl Loops {
         })?;
 
         let busiest = processes.iter().max_by_key(|(_, it)| it.kernel_ns).map(|(&id, _)| id);
-        let windows = CaptureWindows::read(selection)?;
+        let (windows, holds) = (CaptureWindows::read(selection)?, selection.profile.holds()?);
         let mut all = Vec::new();
         for (id, Process { mut queue, mut follower, .. }) in processes {
             let unrecorded = windows.unrecorded(selection, id);
             follower.take(&queue.take(queue.len()));
             let Some(mut found) = follower.finish(&unrecorded) else { continue };
-            found.disturb(&unrecorded);
+            found.disturb(&unrecorded.with(holds.get(&id)));
             found.mark_bursts(&selection.bursts_of(found.process)?);
             if found.timed().nth(1).is_some() {
                 all.push(found);

@@ -93,11 +93,13 @@ impl Totals {
             }
         }
         let unrecorded = recorded.gaps();
+        let in_holds = selection.idle_in_holds(|work| work.stream.device)?;
         for device in self.devices.into_iter().filter(|it| selection.has_device(it.id)) {
             let stretches = self.stretches.get(&device.id).into_iter().flatten().flatten();
             let stretches: Intervals = stretches.map(|span| (span.start, span.end)).collect();
             let busy = busy_times.get(&device.id).copied();
-            let span = busy.map(|busy| stretches.covered_outside(&unrecorded).max(busy));
+            let left_out = unrecorded.with(in_holds.get(&device.id));
+            let span = busy.map(|busy| stretches.covered_outside(&left_out).max(busy));
             let condition = self.conditions.of(device.id);
             let whole = |mean: Option<f64>| mean.map(|it| it.round() as i64).into();
             for note in condition.notes(device.id) {

@@ -96,8 +96,9 @@ struct Rank {
     exposed: i64,
     /// From the start of its first kernel, copy or memset to the end of its last.
     extent: Option<Span>,
-    /// The recorded part of that, and the time in it with no such work. Both are unknown if counters
-    /// perturbed the rank, or the filter or a light run leaves some of its work out.
+    /// The part of that which was recorded and not spent in holds, and the time in it with no such
+    /// work. Both are unknown if counters perturbed the rank, or the filter or a light run leaves
+    /// some of its work out.
     recorded: Option<i64>,
     idle: Option<i64>,
 }
@@ -168,6 +169,8 @@ impl Ranks {
         })?;
         let times = busy.finish(selection, add_time)?;
         let unrecorded = CaptureWindows::read(selection)?.spans.gaps();
+        let in_holds =
+            selection.idle_in_holds(|work| Some(members.get(&work.stream.process)?.0))?;
         let sees_all = !selection.filter.thins_work();
         for (&number, rank) in &mut ranks {
             let time = |doing| times.get(&(number, doing)).copied().unwrap_or(0);
@@ -175,8 +178,9 @@ impl Ranks {
                 (time(Doing::Computing), time(Doing::Communicating));
             rank.exposed = time(Doing::Either) - rank.compute;
             let extent = rank.extent.filter(|_| sees_all && !are_estimates && rank.perturbed == 0);
+            let left_out = unrecorded.with(in_holds.get(&number));
             rank.recorded =
-                extent.map(|it| it.duration() - unrecorded.covered_within(it.start, it.end));
+                extent.map(|it| it.duration() - left_out.covered_within(it.start, it.end));
             rank.idle = rank.recorded.map(|all| all.saturating_sub(time(Doing::Anything)).max(0));
             if are_estimates {
                 rank.scale();

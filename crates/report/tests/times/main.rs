@@ -1,5 +1,6 @@
 //! The figures of views, on real recordings whose truth is known and on invented ones.
 
+mod holds;
 mod light;
 mod replayed;
 mod views;

@@ -1,11 +1,8 @@
-//! The times in which costly detail was recorded, and those in which the agent held a thread.
-
-use foldhash::HashMap;
+//! The times in which costly detail was recorded.
 
 use super::kinds::RowRule;
 use super::timeline::Emit;
 use super::{Category, Group, Intervals, Result, Selection, Slice, Span, Subject, Track};
-use crate::Profile;
 
 const COUNTERS: &str = warplens_spool::record::Burst::COUNTERS;
 const HOLD: &str = warplens_spool::record::Burst::HOLD;
@@ -27,21 +24,6 @@ impl Burst {
     /// trace, and a hold stops a thread rather than slows it.
     pub fn slows_host(&self) -> bool {
         ![COUNTERS, TRACE, HOLD].contains(&&*self.detail)
-    }
-}
-
-impl Profile {
-    /// When the agent kept a thread waiting, by `process_id`.
-    pub fn holds(&self) -> Result<HashMap<i64, Intervals>> {
-        let sql = "SELECT process, start, stop FROM _bursts
-            WHERE detail = ? AND stop NOT NULL ORDER BY start";
-        let mut holds = HashMap::<_, Intervals>::default();
-        for (process, start, stop) in
-            self.collect::<_, Vec<_>>(sql, [HOLD], |row| row.try_into())?
-        {
-            holds.entry(process).or_default().push(start, stop);
-        }
-        Ok(holds)
     }
 }
 

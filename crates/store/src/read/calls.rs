@@ -5,7 +5,9 @@ use foldhash::{HashMap, HashSet};
 use super::kinds::RowRule;
 use super::timeline::Emit;
 use super::usable_time;
-use super::{Category, Excerpt, Group, Records, Result, Selection, Slice, Span, Subject, Track};
+use super::{
+    Category, Excerpt, Group, Intervals, Records, Result, Selection, Slice, Span, Subject, Track,
+};
 use crate::Profile;
 
 const RUNTIME: Category = Category { name: "api", pytorch: "cuda_runtime", plural: "calls" };
@@ -23,7 +25,7 @@ pub struct ApiCall<'a> {
     pub span: Span,
     pub correlation: i64,
     pub result: Option<i64>,
-    /// Whether it made a perturbed launch, or the agent's holds took over a tenth of it.
+    /// Whether it made a perturbed launch, or the agent's holds took over a quarter of it.
     pub perturbed: bool,
 }
 
@@ -37,6 +39,13 @@ impl ApiCall<'_> {
     pub fn is_driver(&self) -> bool {
         !self.name.starts_with("cuda")
     }
+}
+
+/// A hold that reaches outside a call is another thread's.
+fn is_held(call: Span, holds: &Intervals) -> bool {
+    let holds = holds.within(call.start, call.end);
+    let inside = holds.iter().filter(|&(start, end)| call.start < start && end < call.end);
+    inside.map(|(start, end)| end.saturating_sub(start)).sum::<i64>() > call.duration() / 4
 }
 
 impl Profile {
@@ -59,10 +68,8 @@ impl Profile {
                     return Ok(());
                 };
                 let span = Span::new(start, duration);
-                let held =
-                    holds.get(&process).map_or(0, |it| it.covered_within(span.start, span.end));
-                let perturbed =
-                    disturbed.contains(&(process, correlation)) || held > span.duration() / 10;
+                let perturbed = disturbed.contains(&(process, correlation))
+                    || holds.get(&process).is_some_and(|holds| is_held(span, holds));
                 visit(&ApiCall { caller, process, tid, name, span, correlation, result, perturbed })
             },
         )

@@ -74,6 +74,11 @@ impl Intervals {
         Some(self.0[index.checked_sub(1)?].1)
     }
 
+    /// The time that falls inside a span of either.
+    pub fn with(&self, others: Option<&Self>) -> Self {
+        self.iter().chain(others.into_iter().flat_map(Self::iter)).collect()
+    }
+
     /// The time between the spans.
     pub fn gaps(&self) -> Self {
         Self(self.0.windows(2).map(|pair| (pair[0].1, pair[1].0)).collect())

@@ -56,6 +56,7 @@ mod excerpt;
 mod filter;
 mod gpu_work;
 mod graph_launches;
+mod holds;
 mod host_samples;
 mod host_stacks;
 mod host_tracks;

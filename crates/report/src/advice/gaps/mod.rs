@@ -158,11 +158,12 @@ fn gaps<'a>(activity: &Activity<'a>, span: &Range<i64>) -> Result<Vec<(&'a Op, i
         }
         for (start, end) in activity.busy.between(since, op.start).iter() {
             let is_meant = (is_rank || end == op.start)
-                && activity.is_own_time(start, end)
+                && activity.unrecorded.covered_within(start, end) == 0
                 && selection.has_host_event(process, None, start);
             let (start, end) = (start.max(span.start), end.min(span.end));
             if is_meant && start < end {
-                found.push((op, start, end));
+                let own = activity.holds.between(start, end);
+                found.extend(own.iter().map(|(start, end)| (op, start, end)));
             }
         }
     }

@@ -204,7 +204,7 @@ fn activity<'a>(
         busy,
         computing,
         unrecorded,
-        holds: trace.holds.get(&ops[0].process),
+        holds: trace.holds.get(&ops[0].process).cloned().unwrap_or_default(),
         bursts,
         avoided,
         issuers,
@@ -252,7 +252,13 @@ impl Stretch {
         };
         let [unrecorded, avoided] = [activity.unrecorded, &activity.avoided]
             .map(|it| it.covered_within(span.start, span.end));
-        let length = span.end - span.start - unrecorded - avoided;
+        let left_out = activity.unrecorded.with(Some(&activity.avoided));
+        let holds = activity.holds.within(span.start, span.end);
+        let held: i64 = holds
+            .iter()
+            .map(|(start, end)| activity.busy.between(start, end).covered_outside(&left_out))
+            .sum();
+        let length = span.end - span.start - unrecorded - avoided - held;
         let launches = kernels.iter().filter(|op| span.contains(&op.start)).count();
         (length > 0).then(|| Self {
             kernel_span: extent(kernels).unwrap_or(0..0),

@@ -82,8 +82,8 @@ fn a_long_kernel_is_cleared_only_if_nothing_could_have_released_it() {
 
 #[test]
 fn a_launch_that_may_have_waited_for_a_held_thread_is_perturbed() {
-    // It outlasts its trial's hold of 40 ms, with room for a slow machine.
-    let long = "describe('a', 'polls', 0.3); launch('a', seconds=0.3, stream=7)";
+    // Its trial's hold of 40 ms is just over a quarter of it, which leaves room for a slow machine.
+    let long = "describe('a', 'polls', 0.155); launch('a', seconds=0.155, stream=7)";
     let helped = format!("{long}; launch('b', stream=8)");
     let cases = [(long, "0"), (&format!("pin(); {long}"), "1"), (&helped, "1")];
     for (launches, perturbed) in cases {
