@@ -135,14 +135,24 @@ fn attributed_again(profile: &Profile, bursts: Vec<SampleBurst>) -> (Recording, 
         profile.collect("SELECT DISTINCT mangled FROM kernels", [], |row| row.get(0)).unwrap();
     let mut records: Vec<_> = (1..).zip(&names).map(|(id, text)| name(id, text)).collect();
     let sql = "SELECT mangled, start_ns, end_ns, stream, graph_node, grid_x * grid_y * grid_z,
-        block_x * block_y * block_z FROM kernels ORDER BY id";
+        block_x * block_y * block_z, perturbed FROM kernels ORDER BY id";
     let launch = |row: &rusqlite::Row<'_>| {
-        let (mangled, start, end, stream, node, blocks, threads): (String, i64, i64, _, _, _, _) =
-            row.try_into()?;
+        let (mangled, start, end, stream, node, blocks, threads, perturbed): (
+            String,
+            i64,
+            i64,
+            _,
+            _,
+            _,
+            _,
+            _,
+        ) = row.try_into()?;
         let run = Execution { stream, ..at(start as u64, (end - start) as u64, 1) };
         let run = Option::map_or(node, run, |node: i64| in_graph(node as u64, run));
         let id = names.iter().position(|it| *it == mangled).unwrap() as u32 + 1;
-        Ok(changed(kernel(id, run), |it| (it.grid, it.block) = ([blocks, 1, 1], [threads, 1, 1])))
+        Ok(changed(kernel(id, run), |it| {
+            (it.grid, it.block, it.perturbed) = ([blocks, 1, 1], [threads, 1, 1], perturbed)
+        }))
     };
     records.extend(profile.collect::<_, Vec<_>>(sql, [], launch).unwrap());
     let sql = "SELECT start_ns, end_ns, coalesce(direction LIKE '%host%', 0) FROM memory_ops
@@ -217,6 +227,16 @@ fn real_samples_give_saxpy_its_bytes() {
 fn real(name: &str) -> (Recording, Profile) {
     let real = recorded::open("kernels", name);
     attributed_again(&real, kept_bursts(&real))
+}
+
+/// Holds made three launches of `consumer` wait for 40 ms. The others take 11 to 133 µs.
+#[test]
+fn a_perturbed_launch_has_no_part_in_a_result() {
+    let real = recorded::open("held", "waits-for-kernel");
+    let (_recording, profile) = attributed_again(&real, kept_bursts(&real));
+    let sql = "SELECT value BETWEEN 10e3 AND 134e3 FROM counters JOIN kernels ON id = kernel_id
+        WHERE name = 'consumer' AND metric = 'gpu__time_duration.sum'";
+    assert_eq!(rows(&profile, sql), ["1"]);
 }
 
 /// An H200 with one process stood still for 8 µs in one of these launches.

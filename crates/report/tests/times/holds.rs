@@ -65,3 +65,15 @@ fn an_iteration_with_a_hold_in_it_is_not_timed() {
     let summary = json(built(&records).path(), "summary");
     assert_eq!(summary["iteration_ns"].as_f64(), Some(MS as f64), "{summary}");
 }
+
+/// Alone, each launch of `consumer` waits for microseconds, and the program's work spans about 1 ms.
+#[test]
+fn a_real_kernel_that_waits_for_a_held_thread_keeps_its_own_time() {
+    for name in ["waits-for-kernel", "waits-for-host", "hotspots"] {
+        for (view, column) in [("kernels", "max_ns"), ("api", "max_ns"), ("devices", "span_ns")] {
+            let rows = json(recorded::path("held", name), view);
+            let times = rows.as_array().unwrap().iter().filter_map(|row| row[column].as_u64());
+            assert!(times.max().is_some_and(|longest| longest < 2 * MS), "{name}: {rows}");
+        }
+    }
+}
