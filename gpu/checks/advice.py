@@ -31,13 +31,8 @@ STEPS = 30
 TOKENS = 60
 
 
-def report(case: Case, run: Run, view: str) -> str:
-    command = [str(case.warplens), "report", str(run.output), "--view", view, "--format", "json"]
-    return case.succeed(case.start(command)).stdout
-
-
 def rules(case: Case, run: Run) -> list[str]:
-    return [item["rule"] for item in json.loads(report(case, run, "advice"))]
+    return [item["rule"] for item in json.loads(case.report(run.output, "advice"))]
 
 
 def record(case: Case, flaw: str, variant: str) -> Run:
@@ -68,19 +63,19 @@ for flaw in SEEN_IN_A_TRACE + SEEN_BY_COUNTERS:
 @check("advice/training", exclusive=True)
 def training(case: Case) -> None:
     run = case.trace([*python_workload("training", "torch"), str(STEPS)])
-    summary = json.loads(report(case, run, "summary"))
+    summary = json.loads(case.report(run.output, "summary"))
     case.between("iterations", summary["iterations"], STEPS - 4, STEPS)
     steps = "SELECT avg(end_ns - start_ns) FROM ranges WHERE name = 'step' AND start_ns >= ?"
     step = run.profile.column(steps, summary["steady_start_ns"] or 0)[0]
     case.near("time an iteration, beside its NVTX range", summary["iteration_ns"], step, 0.1)
-    items = json.loads(report(case, run, "advice"))
+    items = json.loads(case.report(run.output, "advice"))
     case.equal("first advice", [item["rule"] for item in items[:1]], ["launch-bound"])
     case.equal("advice on library kernels", [it["title"] for it in items if it["mangled"]], [])
 
 
 def expect_iterations(case: Case, run: Run, count: int) -> None:
     """The loop is found with no NVTX, and is as fast as the program's own clock says."""
-    summary = json.loads(report(case, run, "summary"))
+    summary = json.loads(case.report(run.output, "summary"))
     case.between("iterations", summary["iterations"], count - 4, count + 4)
     own = int(run.fact("iteration_ns"))
     case.near("time an iteration, beside the program's clock", summary["iteration_ns"], own, 0.1)
@@ -88,7 +83,7 @@ def expect_iterations(case: Case, run: Run, count: int) -> None:
 
 def expect_first_advice(case: Case, flawed: Run, fixed: Run, rule: str) -> None:
     """It is that rule, and promises what the fix really saved."""
-    first = json.loads(report(case, flawed, "advice"))[0]
+    first = json.loads(case.report(flawed.output, "advice"))[0]
     case.equal("first advice", first["rule"], rule)
     before, after = (int(run.fact("iteration_ns")) for run in (flawed, fixed))
     saved = 100 * (1 - after / before)
@@ -119,7 +114,8 @@ def generating(case: Case) -> None:
         return
     expect_iterations(case, cudnn, TOKENS)
     expect_first_advice(case, cudnn, flash, "host-gaps")
-    case.contains("the kernel that follows the gaps", report(case, cudnn, "advice"), "before cudnn")
+    advice = case.report(cudnn.output, "advice")
+    case.contains("the kernel that follows the gaps", advice, "before cudnn")
 
 
 @check("advice/ranker", exclusive=True)
@@ -129,7 +125,8 @@ def ranker(case: Case) -> None:
     planted = {"pageable-copies", "idle-tensor-cores"}
     case.equal("flaws with no advice", planted - set(rules(case, flawed)), set())
     case.equal("flaws that the fix left", planted & set(rules(case, fixed)), set())
-    case.contains("the line that waits", report(case, flawed, "advice"), "come from `above += int(")
+    advice = case.report(flawed.output, "advice")
+    case.contains("the line that waits", advice, "come from `above += int(")
     case.near("the result", int(fixed.fact("above")), int(flawed.fact("above")), 0.002)
     speed_up = int(flawed.fact("iteration_ns")) / int(fixed.fact("iteration_ns"))
     case.between("speed-up of the fix", speed_up, 3, float("inf"))
@@ -138,7 +135,7 @@ def ranker(case: Case) -> None:
 
 def suggested_flags(case: Case, run: Run) -> list[str]:
     """Those of the first command that its advice suggests."""
-    commands = [item["command"] for item in json.loads(report(case, run, "advice"))]
+    commands = [item["command"] for item in json.loads(case.report(run.output, "advice"))]
     words = shlex.split(next(command for command in commands if command))
     return words[2 : words.index("--")]
 
@@ -150,11 +147,11 @@ def unaligned_products(case: Case) -> None:
     flawed, fixed = case.trace(odd), case.trace(padded)
     expect_first_advice(case, flawed, fixed, "unaligned-products")
     case.equal("advice after padding", rules(case, fixed), [])
-    case.contains("the size", report(case, flawed, "advice"), "Pad 32,003 to 32,008")
+    case.contains("the size", case.report(flawed.output, "advice"), "Pad 32,003 to 32,008")
     # With no operators, the size comes from the arguments of cuBLAS.
     unnamed = case.trace(odd, "--trace", "kernels,api")
     flags = ("--trace", "kernels,api", *suggested_flags(case, unnamed))
-    named = report(case, case.trace(odd, *flags), "advice")
+    named = case.report(case.trace(odd, *flags).output, "advice")
     case.contains("the size, from the suggested command", named, "=32003 to a multiple of 8")
 
 

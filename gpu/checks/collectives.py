@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection
 
-from checks.advice import report
 from harness.case import Case, Run, check
 from harness.machine import python_workload
 
@@ -20,7 +19,7 @@ def record(case: Case, mode: str, findings: Collection[str] = ()) -> Run:
 
 
 def expect_all_matched(case: Case, run: Run) -> None:
-    rows = json.loads(report(case, run, "collectives"))
+    rows = json.loads(case.report(run.output, "collectives"))
     unmatched = [row for row in rows if row["matched"] != row["count"]]
     case.equal("rows that are not matched across ranks", unmatched, [])
 
@@ -56,10 +55,10 @@ def graph(case: Case) -> None:
 @check("collectives/late-rank", exclusive=True)
 def late_rank(case: Case) -> None:
     run = record(case, "late")
-    row = json.loads(report(case, run, "collectives"))[0]
+    row = json.loads(case.report(run.output, "collectives"))[0]
     case.equal("the last rank", row["last_rank"], 1)
     case.near("seconds of waiting", row["waiting_ns"] / 1e9, 30 * 0.03, 0.3)
-    advice = {item["rule"]: item["title"] for item in json.loads(report(case, run, "advice"))}
+    advice = {item["rule"]: item["title"] for item in json.loads(case.report(run.output, "advice"))}
     expected = "Collectives wait for rank 1, whose host is held up in `load_batch`"
     case.equal(f"the late rank, among {advice}", advice.get("late-rank"), expected)
 

@@ -2,7 +2,6 @@
 
 import json
 
-from checks.advice import report
 from harness.case import Case, Run, check
 
 OVERVIEW = """
@@ -38,7 +37,7 @@ def readings(case: Case) -> None:
         AND power_mw BETWEEN 5e3 AND 2e6 AND temperature_c BETWEEN 10 AND 105 AND throttle NOT NULL
         AND time_ns BETWEEN 0 AND (SELECT wall_ns + 1e9 FROM run)"""
     case.equal("odd readings", profile.count(f"device_states WHERE ({sane}) IS NOT 1"), 0)
-    [gpu] = json.loads(report(case, run, "devices"))
+    [gpu] = json.loads(case.report(run.output, "devices"))
     case.between("mean clock while working", gpu["sm_clock_mhz"], highest / 3, highest + 1)
     case.note(f"{gpu['sm_clock_mhz']} MHz, {gpu['power_mw']} mW, {gpu['other_processes']} others")
     explain(case, run)

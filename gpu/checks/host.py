@@ -2,7 +2,6 @@
 
 import json
 
-from checks.advice import report
 from checks.clusters import two_ranks
 from harness.case import Case, Run, check
 from harness.machine import Skipped, python_workload
@@ -25,7 +24,7 @@ def compare(case: Case, profile: Profile, function: str, states: str, seconds: f
 
 def compare_gaps(case: Case, run: Run, cause: str, function: str, seconds: float) -> None:
     """The `gaps` view gives the function that time, less what lay outside the steady state."""
-    rows = json.loads(report(case, run, "gaps"))
+    rows = json.loads(case.report(run.output, "gaps"))
     meant = [row for row in rows if (row["cause"], row["function"]) == (cause, function)]
     found = sum(row["idle_ns"] for row in meant) / 1e9
     case.between(f"idle seconds of {function}", found, seconds / 2, seconds * (1 + TOLERANCE))
@@ -46,7 +45,7 @@ def loader_and_collector(case: Case) -> None:
     compare(case, run.profile, "tidy", "gc", float(run.fact("tidy")))
     compare_gaps(case, run, "loader", "load", float(run.fact("load")))
     compare_gaps(case, run, "gc", "tidy", float(run.fact("tidy")))
-    case.contains("advice", report(case, run, "advice"), "waiting for workers, host.py:")
+    case.contains("advice", case.report(run.output, "advice"), "waiting for workers, host.py:")
 
 
 @check("host/native")

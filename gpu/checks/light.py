@@ -2,7 +2,6 @@
 
 import json
 
-from checks.advice import report
 from checks.servers import NODES as SERVER_NODES
 from checks.servers import Server
 from harness.case import Case, check
@@ -45,16 +44,16 @@ def values(case: Case) -> None:
     )
     case.equal("graphs timed whole and by nodes", len(profile.rows(both)), 2 * divided)
 
-    graphs = json.loads(report(case, run, "graphs"))
+    graphs = json.loads(case.report(run.output, "graphs"))
     for graph in graphs:
         case.between("a whole launch", graph["mean_ns"], NODES * NODE_NS, NODES * NODE_NS * 1.25)
-    kernels = {row["name"]: row for row in json.loads(report(case, run, "kernels"))}
+    kernels = {row["name"]: row for row in json.loads(case.report(run.output, "kernels"))}
     eager = kernels.get("eager", {})
     case.near("estimated launches", eager.get("count"), steps, 0.1)
     case.near("estimated time", eager.get("total_ns"), steps * EAGER_NS, 0.1)
     if divided:
         case.near("estimated nodes", kernels.get("node", {}).get("count"), steps * NODES, 0.001)
-    [gpu] = json.loads(report(case, run, "devices"))
+    [gpu] = json.loads(case.report(run.output, "devices"))
     busy = (sum(graph["total_ns"] for graph in graphs) + steps * EAGER_NS) * 100 / loop_ns
     case.near("busy share", gpu["busy_percent"], busy, 0.07)
     case.note(f"{eager.get('count')} of {steps} launches, {gpu['busy_percent']:.0f}% busy")

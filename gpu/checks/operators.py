@@ -144,12 +144,7 @@ for mode in ("default", "reduce-overhead"):
 def memory(case: Case) -> None:
     run = case.trace(workload("memory"), "--memory")
     peak = int(run.fact("peak"))
-    report = case.succeed(
-        case.start(
-            [str(case.warplens), "report", str(run.output), "--view", "peak", "--format", "json"]
-        )
-    )
-    holders = json.loads(report.stdout)
+    holders = json.loads(case.report(run.output, "peak"))
     case.near("bytes that are held at the peak", sum(it["bytes"] for it in holders), peak, 0.01)
     case.equal("the largest holder", holders[0]["module"], "blocks.1.attention")
     failures = run.profile.column(

@@ -120,16 +120,7 @@ def reset_and_exit(case: Case) -> None:
 def tensor_flop(case: Case) -> None:
     program = [*python_workload("torch_counted", "torch"), "gemm"]
     run = count(case, program, "--set", "roofline", "-c", "1", timeout=60)
-    report = [
-        str(case.warplens),
-        "report",
-        str(run.output),
-        "--view",
-        "counters",
-        "--format",
-        "json",
-    ]
-    rows = json.loads(case.succeed(case.start(report)).stdout)
+    rows = json.loads(case.report(run.output, "counters"))
     case.equal("tensor FLOP", [row["tensor_flop"] for row in rows], [int(run.fact("flop"))])
 
 

@@ -37,18 +37,13 @@ class Shortfall:
 SHORTFALLS: dict[str, Shortfall] = {}
 
 
-def view_rows(case: Case, path: Path, view: str) -> list[dict[str, Any]]:
-    command = [str(case.warplens), "report", str(path), "--view", view, "--format", "json"]
-    return list(json.loads(case.succeed(case.start(command)).stdout))
-
-
 def shortfall(case: Case, path: Path) -> Shortfall:
     profile = Profile(path)
     every = launches(profile)
     of_graphs = set(profile.column("SELECT kernel_id FROM counters WHERE scope = 'graph'"))
     shown = {
         (every[row["kernel_id"]].mangled, row["lower_bounds"])
-        for row in view_rows(case, path, "counters")
+        for row in json.loads(case.report(path, "counters"))
         if None not in (row["compute_percent"], row["memory_percent"])
         and row["kernel_id"] not in of_graphs
     }
@@ -87,7 +82,7 @@ def lower_bounds(case: Case) -> None:
     def saxpy(*options: str, findings: list[str]) -> dict[str, Any]:
         program = case.cuda("saxpy", "plain", FLOATS, 1)
         run = count(case, program, "--set", "basic", *options, findings=findings)
-        rows = view_rows(case, run.output, "counters")
+        rows: list[dict[str, Any]] = json.loads(case.report(run.output, "counters"))
         return next(row for row in rows if row["name"] == "saxpy")
 
     whole = saxpy(findings=[])
@@ -147,7 +142,7 @@ def held(name: str, options: tuple[str, ...], case: Case) -> None:
         ("api", "max_ns", 100e6),
         ("devices", "span_ns", 200e6),
     ):
-        rows = view_rows(case, run.output, view)
+        rows = json.loads(case.report(run.output, view))
         if view == "api":
             rows = [row for row in rows if "Launch" in row["name"]]
         longest = max((row[column] or 0 for row in rows), default=0)

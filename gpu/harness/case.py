@@ -136,6 +136,11 @@ class Case:
             raise Failed(f"exit status {status} from {process.command}")
         return process
 
+    def report(self, profile: Path, view: str) -> str:
+        """A view of a profile, as JSON."""
+        command = [str(self.warplens), "report", str(profile), "--view", view, "--format", "json"]
+        return self.succeed(self.start(command)).stdout
+
     def expect_findings(
         self, profile: Profile, expected: Collection[str], tolerated: Collection[str] = ()
     ) -> None:
