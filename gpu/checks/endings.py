@@ -64,6 +64,8 @@ check("endings/abort")(partial(orderly, "abort", 128 + signal.SIGABRT, FINISHED)
 check("endings/segfault")(partial(orderly, "segfault", 128 + signal.SIGSEGV, FINISHED))
 check("endings/stack-overflow")(partial(orderly, "overflow", 128 + signal.SIGSEGV, FINISHED))
 check("endings/one-shot-handler")(partial(orderly, "one-shot", 128 + signal.SIGSEGV, FINISHED))
+check("endings/sent-sigsegv")(partial(orderly, "sent-segv", 128 + signal.SIGSEGV, FINISHED))
+check("endings/sent-sigbus")(partial(orderly, "sent-bus", 128 + signal.SIGBUS, FINISHED))
 
 
 @check("endings/other-signals", slow=True)

@@ -71,6 +71,16 @@ void segfault_with_one_shot_handler() {
   segfault();
 }
 
+// A handler that passes a fault on with `kill` has it blocked, so another thread takes it.
+void send_fault(int number) {
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, number);
+  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+  kill(getpid(), number);
+  sleep_ms(10000);
+}
+
 // The driver reads the list of arguments in the middle of the launch.
 void segfault_in_driver() {
   cudaLaunchKernel(reinterpret_cast<void *>(queued), 1, 1, reinterpret_cast<void **>(64));
@@ -130,6 +140,8 @@ int main(int argc, char **argv) {
                       overflow(&zero);
                     }},
                    {"one-shot", segfault_with_one_shot_handler},
+                   {"sent-segv", [] { send_fault(SIGSEGV); }},
+                   {"sent-bus", [] { send_fault(SIGBUS); }},
                    {"in-driver", segfault_in_driver},
                    {"echo", echo}});
 }
