@@ -216,8 +216,8 @@ fn removing_bank_conflicts_is_not_promised_to_beat_dram() {
     let kernels = rows_of("tutorials", "tiles", "kernels");
     let transpose = kernels.iter().find(|it| it["name"] == "transpose").unwrap();
     let left_ns = transpose["total_ns"].as_f64().unwrap() - item.saving_ns.unwrap() as f64;
-    // It reads and writes 8192² floats, and an H100 moves 3,350 bytes a nanosecond.
-    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 3350.0, "{left_ns}");
+    // It reads and writes 8192² floats, and an H200 moves 4,800 bytes a nanosecond.
+    assert!(left_ns > 0.9 * 8192.0 * 8192.0 * 8.0 / 4800.0, "{left_ns}");
 }
 
 #[test]
